@@ -1,0 +1,1 @@
+"""An HTCondor pool on Mesos that grows with the queue and shrinks to zero."""

@@ -1,0 +1,29 @@
+"""The errors that reach a user. Each message names the cause and the fix."""
+
+
+class CondorMesosError(Exception):
+    """The command line prints these without a traceback."""
+
+
+class SettingsError(CondorMesosError):
+    """A setting is unknown, malformed or at odds with another."""
+
+
+class InstallError(CondorMesosError):
+    """Software for the local pool could not be put in the cache."""
+
+
+class LocalPoolError(CondorMesosError):
+    """The local pool could not be started, found or stopped."""
+
+
+class UnavailableError(CondorMesosError):
+    """A service did not answer, or refused us. Trying again later may work."""
+
+
+class StateError(CondorMesosError):
+    """The state in ZooKeeper cannot be used by this release."""
+
+
+class DeposedError(CondorMesosError):
+    """This process no longer holds the leader's lock."""
