@@ -65,6 +65,8 @@ def ensure(*components: Component) -> None:
         return
     if (host := f"{platform.machine()} {platform.system()}") != "x86_64 Linux":
         raise InstallError(f"The local pool's software exists only for x86_64 Linux, not {host}. Use such a machine.")
+    if ":" in str(cache_dir()):
+        raise InstallError(f"The colon in {cache_dir()} would split search paths. Set CONDOR_MESOS_CACHE elsewhere.")
     progress.say(f"Installing {', '.join(component.name for component in missing)} into {cache_dir()}")
     with progress.display():
         in_parallel(_install, missing)

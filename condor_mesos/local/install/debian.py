@@ -17,6 +17,7 @@ from .download import NotFoundError, download, read
 from .parallel import in_parallel
 
 LOCK_FOLDER = Path(__file__).parent
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
 DOCUMENTATION = re.compile(r"usr/share/(doc|doc-base|man|info|locale|lintian|bug|menu|bash-completion|zsh|gdb)(/|$)")
 
 SAME_UPSTREAM = {"condor", "docker.io", "libzookeeper-java"}
@@ -84,7 +85,7 @@ def _successor(package: Package) -> Package:
     gone = f"{mirror()} does not have {package.name} {package.version}"
     fix = "Upgrade condor-mesos, or set CONDOR_MESOS_DEBIAN_MIRROR to a dated archive on snapshot.debian.org."
     address = urlsplit(mirror())
-    if address.scheme != "https" and address.hostname not in ("127.0.0.1", "::1", "localhost"):
+    if address.scheme != "https" and address.hostname not in LOOPBACK:
         raise InstallError(f"{gone}, and its index is trusted only over HTTPS. {fix}")
     stanza = index(package.suite).get(package.name)
     if stanza is None or stanza["Filename"] == package.path:

@@ -54,7 +54,8 @@ def _receive(url: str, file: BinaryIO) -> None:
         file.seek(0)
         file.truncate()
         try:
-            return _stream(url, file)
+            _stream(url, file)
+            return
         except requests.RequestException as error:
             if attempt == ATTEMPTS:
                 raise InstallError(

@@ -22,9 +22,15 @@ LEFT_OUT = re.compile(
     re.VERBOSE,
 )
 CERTIFICATES = "usr/share/ca-certificates/"
+CERTIFICATE_BUNDLE = "etc/ssl/certs/ca-certificates.crt"
 
-# What the packages' maintainer scripts would have made.
-LINKS = {"usr/bin/awk": "mawk", "usr/bin/which": "which.debianutils", "var/run": "../run"}
+# What maintainer scripts, and packages that are left out, would have made.
+LINKS = {
+    "usr/bin/awk": "mawk",
+    "usr/bin/which": "which.debianutils",
+    "usr/lib/ssl/cert.pem": f"/{CERTIFICATE_BUNDLE}",
+    "var/run": "../run",
+}
 FILES = {
     "etc/passwd": (
         "root:x:0:0:root:/root:/bin/bash\n"
@@ -47,7 +53,7 @@ def _build(folder: Path) -> None:
     entries = {entry[0].name: entry for package in in_parallel(_read, debian.group("image")) for entry in package}
     bundle = b"".join(content for name, (_, content) in entries.items() if name.startswith(CERTIFICATES))
     additions = [
-        _file("etc/ssl/certs/ca-certificates.crt", bundle),
+        _file(CERTIFICATE_BUNDLE, bundle),
         *(_file(name, text.encode()) for name, text in FILES.items()),
         *(_link(name, target) for name, target in LINKS.items()),
     ]

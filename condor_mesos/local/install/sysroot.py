@@ -15,7 +15,7 @@ def run(*command: str | Path, env: Mapping[str, str] | None = None) -> str:
     if result.returncode:
         raise InstallError(
             f"`{shlex.join(map(str, command))}` ended with status {result.returncode}:\n{result.stderr[-2000:]}\n"
-            "Check that the disk is not full, then try again."
+            "If that does not name the cause, check that the disk is not full, then try again."
         )
     return result.stdout
 
