@@ -1,0 +1,27 @@
+"""The `condor-mesos` command."""
+
+from typing import Any
+
+import click
+
+from condor_mesos.cli import config
+from condor_mesos.errors import CondorMesosError
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except CondorMesosError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(
+    cls=Commands,
+    commands=[config.config],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    epilog="Example: condor-mesos demo",
+)
+@click.version_option(package_name="condor-mesos")
+def main() -> None:
+    """An HTCondor pool on Mesos that grows with the queue and shrinks to zero."""

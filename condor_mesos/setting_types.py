@@ -1,0 +1,104 @@
+"""The kinds of value that settings hold, each with its parsing and its checks."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, SecretStr
+
+from condor_mesos.units import format_duration, parse_duration, parse_size
+
+# A worker's own attributes and policy, which a setting may not replace.
+RESERVED_ATTRIBUTES = re.compile(
+    r"(total|totalslot|detected|assigned|available)?(cpus|memory|disk|gpus)|name|machine|mytype|myaddress|state"
+    r"|activity|start|requirements|rank|partitionable(slot)?|preempt|suspend|continue|kill|want_.*|is_owner"
+    r"|maxjobretirementtime|machinemaxvacatetime|withinresourcelimits|startd_attrs|condormesos.*"
+    r"|true|false|undefined|error|is|isnt|my|target|parent",
+    re.IGNORECASE,
+)
+
+
+class Unquoted(str):
+    """Text that stood without quotes in YAML, so it may stand for a number or a truth value."""
+
+
+def shaped(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(advice)
+        return text
+
+    return AfterValidator(check)
+
+
+def then(parse: Callable[[object], object], finish: Callable[[float], float]) -> BeforeValidator:
+    def run(value: object) -> object:
+        number = parse(value)
+        return finish(number) if isinstance(number, float) and math.isfinite(number) else number
+
+    return BeforeValidator(run)
+
+
+def split_commas(value: object) -> object:
+    return [part for part in re.split(r"[,\s]+", value) if part] if isinstance(value, str) else value
+
+
+def attribute_name(name: str) -> str:
+    if RESERVED_ATTRIBUTES.fullmatch(name):
+        raise ValueError("HTCondor or the worker sets this attribute itself; choose another name")
+    return name
+
+
+def attribute_value(value: object) -> object:
+    if isinstance(value, Unquoted):
+        if value.lower() in ("true", "false"):
+            return value.lower() == "true"
+        if re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?", value):
+            return float(value) if "." in value else int(value)
+        return str(value)
+    if not isinstance(value, str | int | float) or "\0" in str(value):
+        raise ValueError("give text, a number, true or false")
+    return value
+
+
+def lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+Count = Annotated[int, Field(ge=0, le=1_000_000)]
+Cores = Annotated[int, Field(ge=1, le=4096)]
+Size = Annotated[int, Field(ge=128, le=2**40), then(parse_size, math.floor)]
+ExactSize = Annotated[float, Field(ge=32, le=2**40), BeforeValidator(parse_size)]
+Duration = Annotated[
+    float, Field(gt=0, le=365 * 86400), BeforeValidator(parse_duration), PlainSerializer(format_duration)
+]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Text = Annotated[str, shaped(r"[^\0]*", "remove the NUL character")]
+Word = Annotated[str, shaped(r"[A-Za-z0-9][\w.-]{0,99}", "use letters, digits, '.', '_' and '-' only")]
+AbsolutePath = Annotated[str, shaped(r"/[^\0\n]*", "give an absolute path")]
+Address = Annotated[str, shaped(r"[A-Za-z0-9][\w.-]*:[1-9]\d{0,4}", "write host:port, such as 10.0.0.5:5050")]
+Addresses = Annotated[tuple[Address, ...], Field(min_length=1), BeforeValidator(split_commas)]
+Url = Annotated[str, shaped(r"https?://[\w.-]+(:\d{1,5})?/?", "write a URL such as http://10.0.0.5:8080")]
+Urls = Annotated[tuple[Url, ...], BeforeValidator(split_commas)]
+Image = Annotated[str, shaped(r"[A-Za-z0-9][\w.:/@-]*", "write an image name such as registry.example.org/worker:1.2")]
+Volume = Annotated[
+    str, shaped(r"/[^:\0\n]*:/[^:\0\n]+(:[a-zA-Z,]+)?", "write /host/path:/container/path, with :ro if read-only")
+]
+Volumes = Annotated[tuple[Volume, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Identifier = Annotated[str, shaped(NAME, "use letters, digits and '_', and do not start with a digit")]
+Attributes = dict[
+    Annotated[Identifier, AfterValidator(attribute_name)], Annotated[Any, BeforeValidator(attribute_value)]
+]
+Budget = Annotated[
+    str,
+    shaped(r"[1-9]\d{0,5}|([1-9]\d?|100)%", "write a number of workers or a share, such as 2 or 10%"),
+    BeforeValidator(lambda value: "".join(str(value).split())),
+]
+Secret = SecretStr | None
+Runtime = Annotated[Literal["docker", "process"], BeforeValidator(lower)]
+PullPolicy = Annotated[Literal["missing", "always", "never"], BeforeValidator(lower)]
+GpuDriver = Annotated[Literal["nvidia", "none"], BeforeValidator(lower)]
+LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lower)]
+LogFormat = Annotated[Literal["text", "json"], BeforeValidator(lower)]
