@@ -1,0 +1,71 @@
+"""Which workers should go. Retiring never ends a job, so a wrong choice costs only a start."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from condor_mesos.planner.profile import Profile
+from condor_mesos.planner.snapshot import Snapshot, State, Worker
+from condor_mesos.settings import Settings
+from condor_mesos.units import format_duration
+
+
+def serving(snapshot: Snapshot, going: Collection[str]) -> Iterator[Worker]:
+    return (
+        worker
+        for worker in snapshot.workers
+        if worker.state in (State.STARTING, State.RUNNING) and not worker.retiring and worker.name not in going
+    )
+
+
+def drained(snapshot: Snapshot) -> dict[str, str]:
+    hosts = snapshot.levers.drained
+    return {worker.name: "its agent is drained" for worker in serving(snapshot, ()) if worker.hostname in hosts}
+
+
+def overdue(snapshot: Snapshot, settings: Settings, going: Collection[str]) -> dict[str, str]:
+    """Workers that the collector has not listed for the whole of `worker_start_timeout`."""
+    view, limit = snapshot.condor, settings.worker_start_timeout
+    return {
+        worker.name: f"it has not joined the pool in {format_duration(limit)}"
+        for worker in serving(snapshot, going)
+        if view.taken_at - view.missing_since.get(worker.name, view.taken_at) > limit
+    }
+
+
+def outdated(
+    snapshot: Snapshot, profiles: Mapping[str, Profile], settings: Settings, now: float, going: Collection[str]
+) -> dict[str, str]:
+    """Workers with old settings or past their age: the idle ones at once, the busy ones within the budget."""
+    slots = snapshot.condor.slots
+    busy = {name for name, slot in slots.items() if slot.jobs}
+    budget = settings.disruption_budget
+    allowed = max(1, len(slots) * int(budget[:-1]) // 100) if budget.endswith("%") else int(budget)
+    allowed -= sum(worker.name in busy and (worker.retiring or worker.name in going) for worker in snapshot.workers)
+    chosen = {}
+    for worker in serving(snapshot, going):
+        if worker.agent_id in profiles and worker.profile != profiles[worker.agent_id].key:
+            reason = "the workers' settings have changed"
+        elif now - worker.launched_at > settings.max_worker_age:
+            reason = f"it is older than {format_duration(settings.max_worker_age)}"
+        else:
+            continue
+        if worker.name in busy and allowed > 0:
+            allowed -= 1
+        elif worker.name in busy or (worker.joined and worker.name not in slots):
+            continue
+        chosen[worker.name] = reason
+    return chosen
+
+
+def idle(snapshot: Snapshot, settings: Settings, going: Collection[str], needed: Collection[str]) -> dict[str, str]:
+    """Workers idle past the time-out, but for those that waiting jobs or `number_of_wn_instances` need."""
+    view, chosen = snapshot.condor, {}
+    workers = list(serving(snapshot, going))
+    surplus = sum(worker.standing for worker in workers) - settings.number_of_wn_instances
+    for worker in workers:
+        slot = view.slots.get(worker.name)
+        if not slot or slot.jobs or worker.name in needed:
+            continue
+        if view.taken_at - slot.changed_at >= settings.worker_idle_timeout and (not worker.standing or surplus > 0):
+            surplus -= worker.standing
+            chosen[worker.name] = f"it has been idle for {format_duration(settings.worker_idle_timeout)}"
+    return chosen

@@ -1,0 +1,93 @@
+"""Free room in the workers that exist or are on their way."""
+
+import bisect
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from condor_mesos.planner.resources import SMALLEST_JOB, Resources, pack
+from condor_mesos.planner.snapshot import Verdict
+
+
+class Vacancy(NamedTuple):
+    memory: float  # First, so that vacancies sort by it.
+    worker: str
+    hostname: str
+    free: Resources
+
+
+class Vacancies:
+    """Running workers' free room, indexed so that a look-up does not visit every worker."""
+
+    def __init__(self) -> None:
+        self._shelves: defaultdict[str, defaultdict[tuple[float, float], list[Vacancy]]]
+        self._shelves = defaultdict(lambda: defaultdict(list))
+
+    def add(self, profile: str, worker: str, hostname: str, free: Resources) -> None:
+        if free.covers(SMALLEST_JOB):
+            bisect.insort(self._shelves[profile][free.cpus, free.gpus], Vacancy(free.memory, worker, hostname, free))
+
+    def any_fits(self, profile: str, verdict: Verdict) -> bool:
+        return any(True for _ in self._fitting(profile, verdict))
+
+    def fill(self, profile: str, verdict: Verdict, jobs: int) -> Iterator[tuple[str, int]]:
+        """Place up to `jobs`, tightest fit first as the negotiator does. Yields each worker and its number of jobs."""
+        leftovers = []
+        for shelf, index in self._fitting(profile, verdict):
+            if not jobs:
+                break
+            vacancy = shelf.pop(index)
+            placed, rest = pack(vacancy.free, verdict.request, jobs)
+            jobs -= placed
+            leftovers.append((vacancy.worker, vacancy.hostname, rest))
+            yield vacancy.worker, placed
+        for leftover in leftovers:
+            self.add(profile, *leftover)
+
+    def _fitting(self, profile: str, verdict: Verdict) -> Iterator[tuple[list[Vacancy], int]]:
+        """Yields a shelf and a place on it, which the caller must empty if it goes on."""
+        request, hosts = verdict.request, verdict.hosts
+        shelves = self._shelves[profile]
+        for key in sorted(key for key in shelves if key[0] >= request.cpus and key[1] >= request.gpus):
+            shelf = shelves[key]
+            index = bisect.bisect_left(shelf, (request.memory,))
+            while index < len(shelf):
+                if shelf[index].free.disk >= request.disk and (hosts is None or shelf[index].hostname in hosts):
+                    yield shelf, index
+                else:
+                    index += 1
+            if not shelf:
+                del shelves[key]
+
+
+class Arrivals:
+    """Room in workers that have not joined yet.
+
+    It fills in the order of launch, so each pass puts the same jobs in the workers that were started for them.
+    """
+
+    def __init__(self) -> None:
+        self._rooms: dict[int, tuple[str, str, Resources]] = {}
+        self._count = 0
+
+    def add(self, profile: str, hostname: str, free: Resources) -> None:
+        if free.covers(SMALLEST_JOB):
+            self._count += 1
+            self._rooms[self._count] = profile, hostname, free
+
+    def fill(self, verdicts: dict[str, Verdict], jobs: int) -> int:
+        """Place up to `jobs`; return how many found room."""
+        left, full = jobs, []
+        for number, (profile, hostname, free) in self._rooms.items():
+            if not left:
+                break
+            verdict = verdicts.get(profile)
+            if verdict and free.covers(verdict.request) and (verdict.hosts is None or hostname in verdict.hosts):
+                placed, rest = pack(free, verdict.request, left)
+                left -= placed
+                self._rooms[number] = profile, hostname, rest
+                if not rest.covers(SMALLEST_JOB):
+                    full.append(number)
+        for number in full:
+            del self._rooms[number]
+        return jobs - left
