@@ -1,0 +1,1 @@
+"""Small drivers with the interface of pymesos, and the operator API."""

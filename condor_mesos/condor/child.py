@@ -1,0 +1,113 @@
+"""The process that polls HTCondor. It ends when its parent closes the connection."""
+
+import contextlib
+import os
+import signal
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import htcondor2
+
+from condor_mesos.condor.demand import Demand
+from condor_mesos.condor.matching import Matcher
+from condor_mesos.condor.messages import Login, Question, Reading, Silence
+from condor_mesos.condor.slots import Slots
+from condor_mesos.errors import UnavailableError
+from condor_mesos.planner.snapshot import CondorView
+
+POLL_SECONDS = 0.25
+BUSY_REFRESH, QUIET_REFRESH = 1, 5  # Equal counts can hide a change, so a timer also forces a reading.
+PATIENCE = 10  # A reading is stale this many seconds after the next one was due.
+
+
+class Budget:
+    """Keeps our queries to a share of the time, so that a long queue is read less often."""
+
+    SHARE, BURST = 0.06, 2.0
+
+    def __init__(self) -> None:
+        self._credit, self._at = self.BURST, time.monotonic()
+
+    def spend(self, seconds: float) -> float:
+        """Returns how long to wait before the next query."""
+        now = time.monotonic()
+        credit = min(self.BURST, self._credit + (now - self._at) * self.SHARE)
+        self._credit, self._at = max(credit - seconds, -self.BURST), now
+        return max(POLL_SECONDS, -self._credit / self.SHARE)
+
+
+class Poller:
+    def __init__(self, login: Login) -> None:
+        collector = htcondor2.Collector(login.collector)
+        self._address = login.collector
+        self._demand, self._slots, self._budget = Demand(collector), Slots(collector, login.cluster), Budget()
+        self._question = Question()
+        self._matcher = Matcher(self._question)
+        self._gone: set[str] = set()
+        self._counts: tuple[int, int, int] | None = None
+        self._read_at = 0.0
+
+    def ask(self, question: Question) -> None:
+        self._gone |= self._question.workers - question.workers
+        if replace(question, workers=self._question.workers) != self._question:
+            self._matcher, self._counts = Matcher(question), None
+        self._question = question
+
+    def poll(self) -> tuple[Reading | Silence | None, float]:
+        """Any news, and the seconds until the next poll."""
+        began = time.monotonic()
+        try:
+            reading = self._read()
+        except (htcondor2.HTCondorException, UnavailableError) as error:
+            self._demand.reconnect()
+            self._counts = None
+            return Silence(f"HTCondor at {self._address} does not answer or refuses our token: {error}"), 1
+        pause = self._budget.spend(time.monotonic() - began)
+        if not reading:
+            return None, pause
+        fresh_until = time.time() + max(pause, QUIET_REFRESH) + PATIENCE
+        return replace(reading, view=replace(reading.view, fresh_until=fresh_until)), pause
+
+    def _read(self) -> Reading | None:
+        counts, now = self._demand.counts(), time.time()
+        busy = counts[0] or self._question.workers
+        if (
+            counts == self._counts
+            and not self._gone
+            and now - self._read_at < (BUSY_REFRESH if busy else QUIET_REFRESH)
+        ):
+            return None
+        # Slots first: a job that starts in between then looks like spare room for a moment, not like more demand.
+        slots = self._slots.read(now)
+        shapes = self._demand.shapes(self._matcher, now)
+        if gone := self._gone | (slots.keys() - self._question.workers):
+            self._slots.remove(gone)
+        self._counts, self._read_at, self._gone = counts, now, set()
+        return Reading(CondorView(now, now, shapes, slots), self._slots.learn(now), *counts[1:])
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent = Connection(int(sys.argv[1]))
+    with contextlib.suppress(EOFError, ConnectionError), tempfile.TemporaryDirectory(prefix="condor-mesos-") as tokens:
+        login = parent.recv()
+        Path(tokens, "token").touch(0o600)
+        Path(tokens, "token").write_text(login.token + "\n")
+        os.environ["_CONDOR_SEC_TOKEN_DIRECTORY"] = tokens
+        htcondor2.reload_config()
+        poller, due = Poller(login), 0.0
+        while True:
+            while parent.poll(max(0, due - time.monotonic())):
+                poller.ask(parent.recv())
+            news, pause = poller.poll()
+            due = time.monotonic() + pause
+            if news:
+                parent.send(news)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,24 @@
+"""Splitting a ClassAd expression into the conditions that must all hold."""
+
+import re
+
+TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])*\'|=\?=|&&|\|\||.', re.DOTALL)
+
+
+def split(expression: str) -> list[str]:
+    """The operands of the outermost `&&`s, without their parentheses."""
+    text = expression.strip()
+    outermost, depth = [], 0
+    for token in TOKEN.finditer(text):
+        depth -= token[0] in ")]}"
+        if depth == 0:
+            outermost.append(token)
+        depth += token[0] in "([{"
+    words = [token[0] for token in outermost]
+    if words == ["(", ")"]:
+        return split(text[1:-1])
+    if "&&" not in words or "||" in words or "?" in words:  # Those two bind more loosely.
+        return [text]
+    cuts = [token for token in outermost if token[0] == "&&"]
+    bounds = zip([0, *(cut.end() for cut in cuts)], [*(cut.start() for cut in cuts), len(text)], strict=True)
+    return [clause for start, end in bounds for clause in split(text[start:end])]

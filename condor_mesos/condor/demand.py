@@ -1,0 +1,101 @@
+"""The schedd's idle jobs, grouped into shapes."""
+
+import hashlib
+import re
+from typing import Any
+
+import htcondor2
+from classad2 import ClassAd
+
+from condor_mesos.condor.limits import Allowances
+from condor_mesos.condor.matching import REQUESTS, Matcher
+from condor_mesos.errors import UnavailableError
+from condor_mesos.planner.snapshot import Shape, Verdict
+
+# Scheduler and local universe jobs, DAGMan among them, run beside the schedd; grid jobs run elsewhere.
+IDLE = "JobStatus == 1 && member(JobUniverse, {5, 10, 11, 13})"
+FACTORY = "JobMaterializeDigestFile"
+# A grouping query is silently empty unless it projects every attribute of its constraint.
+SHAPE = ["JobStatus", "JobUniverse", "Requirements", *REQUESTS, "ConcurrencyLimits", FACTORY]
+FACTORY_COUNTS = ["TotalSubmitProcs", "JobMaterializeNextProcId", "JobMaterializeLimit", "JobMaterializePaused"]
+JOB_STATES = ("JobsIdle", "JobsRunning", "JobsHeld")
+CLOCK = re.compile(r"\btime\(|\bCurrentTime\b", re.IGNORECASE)
+KNOB_LIFETIME = 10
+
+
+class Demand:
+    def __init__(self, collector: Any) -> None:
+        self._collector = collector
+        self._schedd: Any = None
+        self._matcher: Matcher | None = None
+        self._verdicts: dict[str, dict[str, Verdict]] = {}
+        self._shapes: dict[str, Shape] = {}
+        self._knobs: tuple[float, Any] = 0, None
+
+    def reconnect(self) -> None:
+        """A restarted schedd has a new address, so the old handle is dead for good."""
+        self._schedd, self._knobs = None, (0, None)
+
+    def counts(self) -> tuple[int, int, int]:
+        """Idle, running and held jobs, at little cost to the schedd."""
+        (summary,) = self._query("false", [], htcondor2.QueryOpt.SummaryOnly)
+        return summary["AllusersIdle"], summary["AllusersRunning"], summary["AllusersHeld"]
+
+    def shapes(self, matcher: Matcher, now: float) -> list[Shape]:
+        groups = sorted(self._query(IDLE, SHAPE, htcondor2.QueryOpt.GroupBy), key=first_job)
+        to_come = self._jobs_to_come() if any(FACTORY in group for group in groups) else {}
+        allowances = self._allowances(now) if any("ConcurrencyLimits" in group for group in groups) else None
+        known = self._verdicts if matcher is self._matcher else {}
+        self._matcher, self._verdicts, shapes = matcher, {}, {}
+        for group in groups:
+            job_ids, idle = group.pop("JobIds"), group.pop("JobCount")
+            del group["Id"]
+            text = repr(group)
+            key = hashlib.sha256(text.encode()).hexdigest()[:16]
+            verdicts = known.get(key) or matcher.judge(group)
+            if not CLOCK.search(text):
+                self._verdicts[key] = verdicts
+            demand, held_back = idle + to_come.pop(group.get(FACTORY), 0), ""
+            limits = group.eval("ConcurrencyLimits") if "ConcurrencyLimits" in group else None
+            if (
+                allowances
+                and isinstance(limits, str)
+                and any(one.unknown or not one.refusal for one in verdicts.values())
+            ):
+                demand, held_back = allowances.take(limits, demand)
+            before = self._shapes.get(key)
+            grew_at = before.grew_at if before and demand <= before.demand else now
+            shapes[key] = Shape(key, job_ids, idle, demand, grew_at, verdicts, held_back)
+        self._shapes = shapes
+        return list(shapes.values())
+
+    def _query(self, constraint: str, projection: list[str], options: Any) -> list[ClassAd]:
+        if self._schedd is None:
+            schedds = self._collector.locateAll(htcondor2.DaemonType.Schedd)
+            if len(schedds) != 1:
+                raise UnavailableError(f"the collector lists {len(schedds)} schedds, and we need exactly one")
+            self._schedd = htcondor2.Schedd(schedds[0])
+        return list(self._schedd.query(constraint, projection, opts=options))
+
+    def _jobs_to_come(self) -> dict[str, int]:
+        """For each late-materializing cluster, the further jobs that it would run at once if there were room."""
+        constraint = f"ProcId is undefined && {FACTORY} isnt undefined"
+        clusters = self._query(constraint, [FACTORY, *FACTORY_COUNTS, *JOB_STATES], htcondor2.QueryOpt.IncludeClusterAd)
+        to_come = {}
+        for cluster in clusters:
+            total, made, limit, paused = (cluster.get(name, 0) for name in FACTORY_COUNTS)
+            room = (limit or total) - sum(cluster.get(state, 0) for state in JOB_STATES)
+            to_come[cluster[FACTORY]] = 0 if paused else max(0, min(total - made, room))
+        return to_come
+
+    def _allowances(self, now: float) -> Allowances:
+        if now - self._knobs[0] > KNOB_LIFETIME:
+            negotiators = self._collector.locateAll(htcondor2.DaemonType.Negotiator)
+            self._knobs = now, htcondor2.RemoteParam(negotiators[0]) if negotiators else {}
+        constraint = "JobStatus == 2 && isString(ConcurrencyLimits)"
+        running = self._query(constraint, ["JobStatus", "ConcurrencyLimits"], htcondor2.QueryOpt.GroupBy)
+        return Allowances(self._knobs[1].get, [(one.eval("ConcurrencyLimits"), one["JobCount"]) for one in running])
+
+
+def first_job(group: ClassAd) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", group["JobIds"])[:2]]

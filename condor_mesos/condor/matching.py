@@ -1,0 +1,161 @@
+"""Would this job run on a worker of that profile? HTCondor's own matching answers."""
+
+import math
+import platform
+from collections.abc import Callable, Mapping
+
+import classad2
+from classad2 import ClassAd, ExprTree
+
+from condor_mesos.condor import clauses
+from condor_mesos.condor.messages import Question, ad_key
+from condor_mesos.planner.profile import Profile
+from condor_mesos.planner.resources import SMALLEST_JOB, Resources
+from condor_mesos.planner.snapshot import Verdict
+from condor_mesos.units import count
+
+PARALLEL_UNIVERSE = 11
+# Each request, and its factor to the planner's units.
+REQUESTS = {"RequestCpus": 1, "RequestMemory": 1, "RequestDisk": 1 / 1024, "RequestGPUs": 1}
+HOST_ATTRIBUTES = ("Machine", "UtsnameNodename")
+# What nearly every worker advertises. Until one has been seen, these can accept a job but never refuse it.
+LIKELY = {
+    "MyType": "Machine",
+    "Arch": {"x86_64": "X86_64"}.get(platform.machine(), platform.machine()),
+    "OpSys": "LINUX",
+    "HasFileTransfer": True,
+    "HasJobDeferral": True,
+    "PartitionableSlot": True,
+    "CondorVersion": f"$CondorVersion: {classad2.version()} $",
+    "Requirements": True,
+}
+
+
+def sizes(size: Resources) -> dict[str, int]:
+    amounts = {"Cpus": size.cpus, "Memory": size.memory, "Disk": size.disk * 1024, "GPUs": size.gpus}
+    return {prefix + name: int(amount) for name, amount in amounts.items() for prefix in ("", "Total", "TotalSlot")}
+
+
+def references(job: ClassAd, expression: str) -> set[str]:
+    """The worker's attributes that an expression reads, directly or through the job's."""
+    return {name.lower().removeprefix("target.") for name in job.externalRefs(ExprTree(expression))}
+
+
+def evaluate(expression: ExprTree, own: ClassAd, other: ClassAd) -> object:
+    return expression.simplify(own, other).eval()
+
+
+def holds(clause: str, own: ClassAd, other: ClassAd) -> bool:
+    return evaluate(ExprTree(f"({clause}) ? true : false"), own, other) is True
+
+
+class Model:
+    """The ad of a worker that does not exist yet."""
+
+    def __init__(self, profile: Profile, learned: str | None) -> None:
+        self.ad = ClassAd(learned) if learned else ClassAd(LIKELY)
+        self.ad.update(profile.attributes)
+        certain = (*sizes(profile.total), *profile.attributes, "Machine")
+        self.certain = None if learned else {name.lower() for name in certain}
+        devices = [name for name in self.ad if name.startswith("GPUs_") and isinstance(self.ad[name], ClassAd)]
+        self._device = devices[0] if devices else "[]"
+
+    def resize(self, size: Resources) -> None:
+        self.ad.update(sizes(size))
+        self.ad["AvailableGPUs"] = ExprTree("{" + ", ".join([self._device] * int(size.gpus)) + "}")
+
+    def failures(self, job: ClassAd, host: str) -> list[str]:
+        self.ad.update(dict.fromkeys(HOST_ATTRIBUTES, host))
+        if job.symmetricMatch(self.ad):
+            return []
+        sides = ((job, self.ad), (self.ad, job))
+        failed = [
+            clause
+            for own, other in sides
+            for clause in clauses.split(str(own.lookup("Requirements")))
+            if not holds(clause, own, other)
+        ]
+        return failed or ["Requirements"]
+
+
+class Matcher:
+    def __init__(self, question: Question) -> None:
+        self._question = question
+        self._models = {
+            (profile.key, gpus): Model(profile, learned_ad(question.ads, profile.kind, gpus))
+            for profile in question.profiles
+            for gpus in (False, True)
+        }
+
+    def judge(self, job: ClassAd) -> dict[str, Verdict]:
+        return {profile.key: self._verdict(job, profile) for profile in self._question.profiles}
+
+    def _verdict(self, job: ClassAd, profile: Profile) -> Verdict:
+        if job.get("JobUniverse") == PARALLEL_UNIVERSE:
+            return Verdict(SMALLEST_JOB, "workers do not run the parallel universe; use request_cpus on one worker")
+        largest = profile.largest_in(profile.total).at_most(profile.total.at_least(profile.sizes()[0]))
+        model = self._models[profile.key, False]
+        model.resize(profile.sizes()[1].at_most(largest))
+        request = read_request(job, model.ad)
+        if isinstance(request, str):
+            refusal = f"their {request} is not a number on a worker; correct it with condor_qedit"
+            return Verdict(SMALLEST_JOB, refusal, f"{request} = {job.lookup(request)}")
+        least, most = profile.sizes(request)
+        model = self._models[profile.key, bool(request.gpus)]
+        model.resize(most.at_most(largest))
+        hosts = sorted(self._question.hosts[profile.key])
+        by_host = {name.lower() for name in HOST_ATTRIBUTES} & references(job, "Requirements")
+        failures = {host: model.failures(job, host) for host in (hosts if by_host else hosts[:1])}
+        if not largest.covers(least):
+            return too_large(request, largest, failures[hosts[0]])
+        if accepted := frozenset(host for host, failed in failures.items() if not failed):
+            return Verdict(request, hosts=accepted if by_host else None)
+        return explain(job, request, model, failures, bool(by_host))
+
+
+def learned_ad(ads: Mapping[str, str], kind: str, gpus: bool) -> str | None:
+    """A worker with GPUs teaches all that one without them does."""
+    return ads.get(ad_key(kind, gpus)) or ads.get(ad_key(kind, True))
+
+
+def read_request(job: ClassAd, worker: ClassAd) -> Resources | str:
+    """What the job asks of this worker, or the name of a request that is no number."""
+    amounts = []
+    for name, factor in REQUESTS.items():
+        value = evaluate(ExprTree(f"MY.{name}"), job, worker)
+        if value is classad2.Value.Undefined and (name not in job or name == "RequestGPUs"):
+            value = 0
+        if type(value) not in (int, float) or not math.isfinite(value):  # type: ignore[arg-type]
+            return name
+        amounts.append(math.ceil(value * factor))  # type: ignore[operator]
+    return Resources(*amounts).at_least(SMALLEST_JOB)
+
+
+def too_large(request: Resources, largest: Resources, failed: list[str]) -> Verdict:
+    dimensions: tuple[tuple[str, Callable[[float], str]], ...] = (
+        ("Cpus", lambda amount: count(amount, "core")),
+        ("Memory", "{:,.0f} MiB of memory".format),
+        ("Disk", "{:,.0f} MiB of disk".format),
+        ("GPUs", lambda amount: count(amount, "GPU")),
+    )
+    for (name, say), asked, there in zip(dimensions, request, largest, strict=True):
+        if asked > there:
+            clause = next((clause for clause in failed if name in clause), f"TARGET.{name} >= Request{name}")
+            return Verdict(request, f"they ask for {say(asked)}, and an agent holds {say(there)}: {clause}", clause)
+    return Verdict(request, f"the configured worker size exceeds what an agent holds ({largest})")
+
+
+def explain(job: ClassAd, request: Resources, model: Model, failures: dict[str, list[str]], by_host: bool) -> Verdict:
+    def certain(clause: str) -> bool:
+        return model.certain is None or references(job, clause) <= model.certain | {"currenttime"}
+
+    hopeful = frozenset(host for host, failed in failures.items() if not any(map(certain, failed)))
+    if hopeful:
+        clause = failures[min(hopeful)][0]
+        refusal = f"no worker has shown yet whether it meets {clause}"
+        return Verdict(request, refusal, clause, unknown=True, hosts=hopeful if by_host else None)
+    fewest = min(failures.values(), key=len)
+    clause = next(filter(certain, fewest))
+    if "DeferralTime" in clause:
+        return Verdict(request, f"it is not their time to start: {clause}", clause)
+    return Verdict(request, f"no worker meets {clause}", clause)

@@ -1,0 +1,41 @@
+"""What the daemon and its HTCondor child say to each other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from condor_mesos.planner.profile import Profile
+from condor_mesos.planner.snapshot import CondorView
+
+
+@dataclass(frozen=True)
+class Login:
+    collector: str
+    token: str = field(repr=False)
+    cluster: str
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the child judges the queue against, until the next question."""
+
+    profiles: tuple[Profile, ...] = ()
+    hosts: Mapping[str, frozenset[str]] = field(default_factory=dict)  # Each profile's host names.
+    ads: Mapping[str, str] = field(default_factory=dict)  # Learned ads, by `ad_key`.
+    workers: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Reading:
+    view: CondorView
+    learned: Mapping[str, str] = field(default_factory=dict)
+    running: int = 0
+    held: int = 0
+
+
+@dataclass(frozen=True)
+class Silence:
+    error: str
+
+
+def ad_key(kind: str, gpus: float) -> str:
+    return f"{kind}-gpu" if gpus else kind

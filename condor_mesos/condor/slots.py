@@ -1,0 +1,70 @@
+"""Our workers as the collector lists them."""
+
+from collections.abc import Collection
+from typing import Any
+
+import classad2
+import htcondor2
+from classad2 import ClassAd, ExprTree
+
+from condor_mesos.condor.messages import ad_key
+from condor_mesos.planner.resources import NOTHING, Resources
+from condor_mesos.planner.snapshot import Slot
+
+WORKER = "CondorMesosWorker"
+SIZE = ("Cpus", "Memory", "Disk", "GPUs")
+ACTIVITY = ("NumDynamicSlots", "NumDynamicSlotsTime", "JobStarts")
+HEARD_WITHIN = 45  # Seconds. Workers report every 10.
+RELEARN_AFTER = 3600  # An image's tag may come to mean another image.
+# True of one worker at one moment, and so not worth learning.
+PERSONAL = ("Name", "MyAddress", "AddressV1", "StartdIpAddr", "AuthenticatedIdentity", "MesosTaskId", WORKER)
+
+
+class Slots:
+    def __init__(self, collector: Any, cluster: str) -> None:
+        self._collector = collector
+        self._ours = f"CondorMesosCluster =?= {classad2.quote(cluster)}"
+        self._activity: dict[str, tuple[object, float]] = {}
+        self._learned_at: dict[str, float] = {}
+        self._teachers: dict[str, str] = {}
+
+    def read(self, now: float) -> dict[str, Slot]:
+        """A claimed slot that is between jobs counts as free: the next job is idle in the queue, but has its place."""
+        constraint = f'time() - LastHeardFrom < {HEARD_WITHIN} && (PartitionableSlot =?= true || Activity == "Idle")'
+        ads = self._query(constraint, [WORKER, "CondorMesosKind", "PartitionableSlot", "TotalGPUs", *SIZE, *ACTIVITY])
+        free: dict[str, Resources] = {}
+        for ad in ads:
+            cpus, memory, disk, gpus = (ad.get(name, 0) for name in SIZE)
+            free[ad[WORKER]] = free.get(ad[WORKER], NOTHING).plus(Resources(cpus, memory, disk // 1024, gpus))
+        slots, previous, self._activity, self._teachers = {}, self._activity, {}, {}
+        for ad in ads:
+            if ad.get("PartitionableSlot") is True:
+                name, activity = ad[WORKER], (free[ad[WORKER]], *map(ad.get, ACTIVITY))
+                before, since = previous.get(name, (None, now))
+                self._activity[name] = activity, since if activity == before else now
+                slots[name] = Slot(free[name], ad.get("NumDynamicSlots", 0), self._activity[name][1])
+                self._teachers[ad_key(ad["CondorMesosKind"], ad.get("TotalGPUs", 0))] = name
+        return slots
+
+    def learn(self, now: float) -> dict[str, str]:
+        """The whole ad of one worker of each kind that the last `read` saw, unless it was learned lately."""
+        learned = {}
+        for key, name in self._teachers.items():
+            if now - self._learned_at.get(key, 0) < RELEARN_AFTER:
+                continue
+            for ad in self._query(f"{WORKER} == {classad2.quote(name)} && PartitionableSlot =?= true", []):
+                if str(ad.lookup("Requirements")) != "false":  # As it is on a retiring worker.
+                    for attribute in [name for name in ad if name in PERSONAL or name.startswith("Child")]:
+                        del ad[attribute]
+                    learned[key], self._learned_at[key] = repr(ad), now
+        return learned
+
+    def remove(self, workers: Collection[str]) -> None:
+        """A killed worker's ad would stay for 15 minutes, and the negotiator would keep matching jobs to it."""
+        dead = ExprTree(f"{self._ours} && stringListMember({WORKER}, {classad2.quote(','.join(workers))})")
+        for kind, command in (("Machine", "STARTD"), ("StartDaemon", "STARTD"), ("DaemonMaster", "MASTER")):
+            query = ClassAd({"MyType": "Query", "TargetType": kind, "Requirements": dead})
+            self._collector.advertise([query], f"INVALIDATE_{command}_ADS")
+
+    def _query(self, constraint: str, projection: list[str]) -> list[ClassAd]:
+        return list(self._collector.query(htcondor2.AdType.Startd, f"{self._ours} && {constraint}", projection))

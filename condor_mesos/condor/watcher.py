@@ -1,0 +1,82 @@
+"""The daemon's end of the HTCondor child: it passes questions down and readings up, and restarts the child."""
+
+import contextlib
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+from condor_mesos.condor.messages import Login, Question, Reading, Silence
+
+CLIENT_KNOBS = {
+    "SEC_DEFAULT_AUTHENTICATION": "REQUIRED",
+    "SEC_DEFAULT_ENCRYPTION": "REQUIRED",
+    "SEC_DEFAULT_INTEGRITY": "REQUIRED",
+    "SEC_DEFAULT_AUTHENTICATION_METHODS": "IDTOKENS",
+    "SEC_CLIENT_AUTHENTICATION_METHODS": "IDTOKENS",
+    "QUERY_TIMEOUT": "5",
+}
+
+
+class CondorWatcher:
+    def __init__(self, login: Login, report: Callable[[Reading | Silence], None]) -> None:
+        self._login, self._report = login, report
+        self._question = Question()
+        self._changed = threading.Condition()
+        self._child: subprocess.Popen[bytes] | None = None
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        with self._changed:
+            self._stopped.set()
+            if self._child:
+                self._child.kill()
+        self._thread.join()
+
+    def ask(self, question: Question) -> None:
+        """Never blocks: a child that is busy gets only the latest question."""
+        with self._changed:
+            if question != self._question:
+                self._question = question
+                self._changed.notify_all()
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            self._report(Silence(f"The process that reads HTCondor ended with status {self._serve_child()}"))
+            self._stopped.wait(1)
+
+    def _serve_child(self) -> int:
+        ours, theirs = multiprocessing.Pipe()
+        knobs = {f"_CONDOR_{knob}": value for knob, value in CLIENT_KNOBS.items()}
+        command = [sys.executable, "-P", "-m", "condor_mesos.condor.child", str(theirs.fileno())]
+        with theirs, self._changed:
+            if self._stopped.is_set():
+                return 0
+            environment = os.environ | knobs | {"CONDOR_CONFIG": "ONLY_ENV"}
+            self._child = child = subprocess.Popen(command, pass_fds=[theirs.fileno()], env=environment)
+        sender = threading.Thread(target=self._send_questions, args=(ours, child), daemon=True)
+        sender.start()
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                self._report(ours.recv())
+        child.wait()
+        with self._changed:
+            self._changed.notify_all()
+        sender.join()
+        ours.close()
+        return child.returncode
+
+    def _send_questions(self, connection: Connection, child: subprocess.Popen[bytes]) -> None:
+        with contextlib.suppress(OSError):
+            connection.send(self._login)
+            while child.returncode is None:
+                connection.send(sent := self._question)
+                with self._changed:
+                    self._changed.wait_for(lambda: self._question is not sent or child.returncode is not None)
