@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from condor_mesos.cli import config
+from condor_mesos.cli import config, local, operate, run
 from condor_mesos.errors import CondorMesosError
 
 
@@ -18,7 +18,17 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[config.config],
+    commands=[
+        config.config,
+        local.demo,
+        local.local,
+        run.run,
+        operate.status,
+        operate.drain,
+        operate.undrain,
+        operate.pause,
+        operate.resume,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     epilog="Example: condor-mesos demo",
 )

@@ -27,3 +27,7 @@ class StateError(CondorMesosError):
 
 class DeposedError(CondorMesosError):
     """This process no longer holds the leader's lock."""
+
+
+class UnknownNameError(CondorMesosError):
+    """No agent or worker has the name that an operator gave."""

@@ -2,9 +2,9 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import sys
-import tempfile
 import time
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -93,13 +93,13 @@ class Poller:
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = Connection(int(sys.argv[1]))
-    with contextlib.suppress(EOFError, ConnectionError), tempfile.TemporaryDirectory(prefix="condor-mesos-") as tokens:
+    tokens = Path(os.environ["_CONDOR_SEC_TOKEN_DIRECTORY"])
+    with contextlib.suppress(EOFError, ConnectionError):
         login = parent.recv()
-        Path(tokens, "token").touch(0o600)
-        Path(tokens, "token").write_text(login.token + "\n")
-        os.environ["_CONDOR_SEC_TOKEN_DIRECTORY"] = tokens
-        htcondor2.reload_config()
+        (tokens / "token").touch(0o600)
+        (tokens / "token").write_text(login.token + "\n")
         poller, due = Poller(login), 0.0
+        poller.ask(parent.recv())
         while True:
             while parent.poll(max(0, due - time.monotonic())):
                 poller.ask(parent.recv())
@@ -107,6 +107,7 @@ def main() -> None:
             due = time.monotonic() + pause
             if news:
                 parent.send(news)
+    shutil.rmtree(tokens, ignore_errors=True)  # The parent was killed, or it would have.
 
 
 if __name__ == "__main__":

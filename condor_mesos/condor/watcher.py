@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -30,7 +31,9 @@ class CondorWatcher:
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
-    def start(self) -> None:
+    def start(self, question: Question) -> None:
+        """The child removes the ads of workers that its question does not name, so it needs one from the start."""
+        self._question = question
         self._thread.start()
 
     def stop(self) -> None:
@@ -49,17 +52,19 @@ class CondorWatcher:
 
     def _run(self) -> None:
         while not self._stopped.is_set():
-            self._report(Silence(f"The process that reads HTCondor ended with status {self._serve_child()}"))
+            with tempfile.TemporaryDirectory(prefix="condor-mesos-") as tokens:
+                status = self._serve_child(tokens)
+            self._report(Silence(f"The process that reads HTCondor ended with status {status}"))
             self._stopped.wait(1)
 
-    def _serve_child(self) -> int:
+    def _serve_child(self, tokens: str) -> int:
         ours, theirs = multiprocessing.Pipe()
         knobs = {f"_CONDOR_{knob}": value for knob, value in CLIENT_KNOBS.items()}
         command = [sys.executable, "-P", "-m", "condor_mesos.condor.child", str(theirs.fileno())]
         with theirs, self._changed:
             if self._stopped.is_set():
                 return 0
-            environment = os.environ | knobs | {"CONDOR_CONFIG": "ONLY_ENV"}
+            environment = os.environ | knobs | {"CONDOR_CONFIG": "ONLY_ENV", "_CONDOR_SEC_TOKEN_DIRECTORY": tokens}
             self._child = child = subprocess.Popen(command, pass_fds=[theirs.fileno()], env=environment)
         sender = threading.Thread(target=self._send_questions, args=(ours, child), daemon=True)
         sender.start()

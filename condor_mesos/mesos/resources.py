@@ -24,7 +24,7 @@ def named_gpus(resources: Iterable[Json]) -> list[str]:
     return [item for one in plain(resources) if one["name"] == GPU_IDS for item in one["set"].get("item", [])]
 
 
-def request(reserved: Resources, gpu_ids: Sequence[str]) -> list[Json]:
+def request(reserved: Resources, gpu_ids: Sequence[str] = ()) -> list[Json]:
     scalars: list[Json] = [
         {"name": name, "type": "SCALAR", "scalar": {"value": value}}
         for name, value in zip(NAMES, reserved, strict=True)

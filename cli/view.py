@@ -1,0 +1,71 @@
+"""The status, for people."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from condor_mesos.mesos.subscription import Json
+from condor_mesos.units import count
+
+SIZES = ("cpus", "memory", "gpus")
+COLOURS = {"running": "green", "ready": "green", "starting": "cyan", "retiring": "yellow", "draining": "yellow"}
+
+
+def console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
+
+
+def summary(status: Json) -> str:
+    jobs = status["jobs"]
+    states = Counter(worker["state"] for worker in status["workers"])
+    workers = ", ".join(f"{number} {state}" for state, number in sorted(states.items())) or "none"
+    stale = " (stale)" if jobs["stale"] else ""
+    return (
+        f"Jobs: {jobs['idle']:,} idle, {jobs['running']:,} running, {jobs['held']:,} held{stale}. Workers: {workers}."
+    )
+
+
+def table(headings: str, rows: Iterable[Iterable[object]]) -> list[RenderableType]:
+    grid = Table(*headings.split(), box=None, pad_edge=False, header_style="bold")
+    for row in rows:
+        grid.add_row(*(Text(str(cell), COLOURS.get(str(cell), "")) for cell in row))
+    return [Text(), grid] if grid.row_count else []
+
+
+def render(status: Json) -> RenderableType:
+    paused = (
+        " Scaling is paused." if status["paused"] else " Scale-down is paused." if status["scale_down_paused"] else ""
+    )
+    machines = (
+        (one["name"], one["pool"], one["state"], one["workers"], *(f"{one['used'][key]}/{one[key]}" for key in SIZES))
+        for one in status["machines"]
+    )
+    workers = (
+        (one["name"], one["machine"], one["state"], "-" if one["jobs"] is None else one["jobs"], *map(one.get, SIZES))
+        for one in status["workers"]
+    )
+    waiting = ((count(one["jobs"], "job"), one["job_ids"], one["reason"]) for one in status["waiting"])
+    return Group(
+        Text(f"Leader: {status['leader']['name']}. {summary(status)}{paused}"),
+        *table("MACHINE POOL STATE WORKERS CORES MiB GPUS", machines),
+        *table("WORKER MACHINE STATE JOBS CORES MiB GPUS", workers),
+        *table("WAITING AMONG BECAUSE", waiting),
+        *table("PROBLEM", ([problem["message"]] for problem in status["problems"])),
+    )
+
+
+def follow(statuses: Iterator[Json]) -> None:
+    """A line for each change, and on a terminal the whole status below them."""
+    screen, began, last = console(), time.monotonic(), ""
+    with Live(console=screen, transient=True) as live:
+        for status in statuses:
+            live.update(Group(Text(), render(status)))
+            if (line := summary(status)) != last:
+                screen.print(f"{time.monotonic() - began:5.1f} s  {line}")
+            last = line

@@ -1,0 +1,108 @@
+"""A worker in an unprivileged container.
+
+It is never attached and never `--rm`: either would end its jobs when the client or the engine goes away.
+"""
+
+import base64
+import json
+import os
+import subprocess
+import time
+
+from condor_mesos.executor.runtime import StartError
+from condor_mesos.executor.spec import Spec
+from condor_mesos.executor.workdir import Workdir
+
+CLUSTER_LABEL = "condor-mesos.cluster"
+CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "SETUID", "SETGID", "KILL")  # To run each job as its own user, and end it.
+INPUT, HOME = "/run/condor-mesos", "/var/lib/condor-mesos"
+RETRY_SECONDS = 1
+
+
+def memory_limit(spec: Spec) -> int:
+    """The slot, the daemons, and room for a burst until the memory guard stops it. In MiB."""
+    return spec.memory + 192 + 64 * spec.cpus
+
+
+def docker(*arguments: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(["docker", *arguments], capture_output=True, text=True, errors="replace")
+
+
+class Container:
+    def __init__(self, spec: Spec, workdir: Workdir) -> None:
+        self._spec, self._workdir = spec, workdir
+        self._pull: subprocess.Popen[str] | None = None
+        self._cancelled = False
+
+    def start(self) -> None:
+        spec = self._spec
+        if spec.pull == "always":
+            self._pull_image()
+        result = docker(*self.run_arguments())
+        if result.returncode and spec.pull == "missing" and docker("image", "inspect", spec.image).returncode:
+            self._pull_image()
+            result = docker(*self.run_arguments())
+        if result.returncode:
+            raise StartError(f"docker run failed: {result.stderr.strip()}")
+
+    def run_arguments(self) -> list[str]:
+        spec, limit = self._spec, memory_limit(self._spec)
+        volumes = (f"{self._workdir.path}:{INPUT}:ro", f"{self._workdir.log}:{HOME}/private/log", *spec.volumes)
+        return [
+            *("run", "--detach", "--pull=never", "--init", "--network=host", "--no-healthcheck"),
+            f"--name={spec.name}",
+            f"--label={CLUSTER_LABEL}={spec.cluster}",
+            *("--security-opt=no-new-privileges", "--cap-drop=ALL"),
+            *(f"--cap-add={capability}" for capability in CAPABILITIES),
+            f"--cpus={min(spec.cpus, len(os.sched_getaffinity(0)))}",  # Docker refuses more than the host has.
+            f"--cpu-shares={1024 * min(spec.cpus, 256)}",
+            *(f"--memory={limit}m", f"--memory-swap={limit}m", f"--shm-size={spec.memory}m"),
+            *([f'--gpus="device={",".join(spec.devices)}"'] if spec.devices else []),
+            *(f"--volume={volume}" for volume in volumes),
+            *("--user=0:0", "--entrypoint=/bin/sh", spec.image),
+            *(f"{INPUT}/entry.sh", HOME, f"{HOME}/private/log", str(spec.cpus), str(spec.memory), str(limit)),
+        ]
+
+    def _pull_image(self) -> None:
+        command = ["docker", *self._login(), "pull", "--quiet", self._spec.image]
+        self._pull = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        if self._cancelled:
+            self._pull.kill()
+        _, errors = self._pull.communicate()
+        if self._pull.returncode:
+            raise StartError(f"the pull of {self._spec.image} failed: {errors.strip()}")
+
+    def _login(self) -> list[str]:
+        """A client configuration of its own keeps the password off the command line and away from other workers."""
+        if not self._spec.registry_login:
+            return []
+        host, slash, _ = self._spec.image.partition("/")
+        named = slash and host != "docker.io" and ("." in host or ":" in host or host == "localhost")
+        login = {"auth": base64.b64encode(":".join(self._spec.registry_login).encode()).decode()}
+        auths = {host if named else "https://index.docker.io/v1/": login}
+        (self._workdir.path / "config.json").write_text(json.dumps({"auths": auths}))
+        return ["--config", str(self._workdir.path)]
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if self._pull:
+            self._pull.kill()
+
+    def wait(self) -> int | None:
+        """Outlasts a restart of the engine, which fails or misreports a `docker wait` under way."""
+        while True:
+            status = docker("wait", self._spec.name).stdout.strip()
+            listing = docker("ps", "--all", "--format={{.State}}", f"--filter=name=^{self._spec.name}$")
+            if not listing.returncode and listing.stdout.strip() not in ("running", "paused", "restarting"):
+                return int(status) if status.isdigit() else None
+            time.sleep(RETRY_SECONDS)
+
+    def kill(self) -> None:
+        docker("kill", self._spec.name)
+
+    def output(self) -> str:
+        logs = docker("logs", "--tail=10", self._spec.name)
+        return logs.stdout + logs.stderr
+
+    def remove(self) -> None:
+        docker("rm", "--force", "--volumes", self._spec.name)

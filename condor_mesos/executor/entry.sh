@@ -1,0 +1,57 @@
+#!/bin/sh
+# Starts a worker's condor_master. Usage: entry.sh HOME LOG [CPUS MEMORY LIMIT]
+# With the last three it is root in a container, and gives each job an account of its own.
+set -eu
+input=${0%/*} home=$1 log=$2
+
+master=$(PATH=$PATH:/usr/sbin:/usr/local/sbin command -v condor_master) || {
+    echo "There is no condor_master on the PATH. Set worker_image to an image that has HTCondor." >&2
+    exit 127
+}
+
+mkdir -p "$home/tokens.d" "$home/execute" "$home/private/lock" "$home/private/spool"
+chmod 700 "$home/tokens.d" "$home/private"
+(umask 077 && cat "$input/token" >"$home/tokens.d/token")
+cat "$input/config" - >"$home/config" <<CONFIG
+RELEASE_DIR = ${master%/*/*}
+LOCAL_DIR = $home
+LOG = $log
+LOCK = $home/private/lock
+RUN = $home/private/lock
+SPOOL = $home/private/spool
+CONFIG
+
+if [ $# -gt 2 ]; then
+    cpus=$3 memory=$4 limit=$5 first_uid=60000
+
+    account() {
+        echo "$1:x:$2:$2::/nonexistent:/bin/false" >>/etc/passwd
+        echo "$1:x:$2:" >>/etc/group
+    }
+    account condor_mesos $first_uid
+    chown -R $first_uid:$first_uid "$home/execute" "$home/private/lock" "$home/private/spool"
+    chown $first_uid:$first_uid "$home/private"
+    cat "$input/job.sh" >"$home/job.sh"
+    chmod 755 "$home/job.sh"
+    {
+        echo "CONDOR_IDS = $first_uid.$first_uid"
+        echo "USER_JOB_WRAPPER = $home/job.sh"
+        echo "STARTER_JOB_ENVIRONMENT = CONDOR_MESOS_MEMORY_LIMIT=$limit"
+        echo "JOB_RENICE_INCREMENT = 19"  # Within the container only. It lets the guard run ahead of a hog.
+        echo "DEDICATED_EXECUTE_ACCOUNT_REGEXP = slot1_[0-9]+"
+        slot=0
+        while [ $((slot += 1)) -le "$cpus" ]; do
+            account slot1_$slot $((first_uid + slot))
+            echo "SLOT1_${slot}_USER = slot1_$slot"
+        done
+    } >>"$home/config"
+    /bin/sh "$input/memory_guard.sh" $first_uid "$cpus" "$memory" "$limit" &
+fi
+
+# The executor holds the other end of this pipe. Opening it for writing first keeps the second open from blocking.
+exec 3<>"$input/life" 4<"$input/life" 3>&-
+(read -r _ <&4 || kill -TERM $$) &
+exec 4<&-
+
+. "$input/exports"
+CONDOR_CONFIG=$home/config exec "$master" -f

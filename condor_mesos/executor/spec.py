@@ -1,0 +1,36 @@
+"""What the scheduler tells an executor. It travels in `TaskInfo.data`, which Mesos never shows."""
+
+from __future__ import annotations
+
+import base64
+import json
+from typing import NamedTuple
+
+
+class Spec(NamedTuple):
+    name: str
+    cluster: str
+    worker_dir: str
+    runtime: str
+    consul_address: str
+    consul_token: str | None
+    consul_service: str
+    sweep: bool = False  # The worker lost its executor: wait for it to end, and clean up.
+    cpus: int = 0
+    memory: int = 0
+    devices: tuple[str, ...] = ()
+    config: str = ""
+    token: str = ""
+    image: str = ""
+    pull: str = "never"
+    registry_login: tuple[str, str] | None = None
+    volumes: tuple[str, ...] = ()
+    environment: tuple[tuple[str, str], ...] = ()
+
+    def encode(self) -> str:
+        return base64.b64encode(json.dumps(self._asdict()).encode()).decode()
+
+    @classmethod
+    def decode(cls, data: str) -> Spec:
+        """Masters are upgraded before agents, so fields that this release lacks are left out."""
+        return cls(**{key: value for key, value in json.loads(base64.b64decode(data)).items() if key in cls._fields})

@@ -1,0 +1,51 @@
+"""A worker's folder on its agent. It is outside the Mesos sandbox, which anyone who may read Mesos can fetch."""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+from condor_mesos.executor.spec import Spec
+
+SCRIPTS = ("entry.sh", "job.sh", "memory_guard.sh")
+
+
+class Workdir:
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._life: int | None = None
+        self.path = Path(spec.worker_dir, spec.name)
+        self.log = self.path / "log"
+
+    def create(self) -> None:
+        self.path.mkdir(0o700, parents=True)
+        self.log.mkdir()
+        self.log.chmod(0o777)  # For HTCondor's account, whose uid only the image knows. No job can reach it.
+        for script in SCRIPTS:
+            shutil.copyfile(Path(__file__).with_name(script), self.path / script)
+        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in self._spec.environment)
+        for name, text in {"config": self._spec.config, "token": self._spec.token + "\n", "exports": exports}.items():
+            (self.path / name).write_text(text, "utf-8")
+        os.mkfifo(self.path / "life")
+        self._life = os.open(self.path / "life", os.O_RDWR)
+
+    def release(self) -> None:
+        """The worker retires when its `life` pipe closes: here, or by this process's death."""
+        life, self._life = self._life, None
+        if life is not None:
+            os.close(life)
+
+    def address(self) -> tuple[str, int] | None:
+        """Where the startd listens, once it does."""
+        with contextlib.suppress(FileNotFoundError):
+            if found := re.match(rb"<([\d.]+):(\d+)", (self.log / ".startd_address").read_bytes()):
+                return found[1].decode(), int(found[2])
+        return None
+
+    def remove(self, keep_logs_in: Path) -> None:
+        with contextlib.suppress(OSError):
+            for log in self.log.glob("*Log*"):
+                shutil.copyfile(log, keep_logs_in / log.name, follow_symlinks=False)
+        shutil.rmtree(self.path, ignore_errors=True)

@@ -1,0 +1,171 @@
+"""Bringing a local pool up, and taking it down."""
+
+import contextlib
+import fcntl
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from condor_mesos import settings_file
+from condor_mesos.errors import CondorMesosError, LocalPoolError, SettingsError
+from condor_mesos.local import engine, install, processes, services
+from condor_mesos.local.install.progress import say
+from condor_mesos.local.pool import RECORD, Pool, Size, as_user
+from condor_mesos.settings import Settings
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Workers do not outlive a stopped pool, so these would only describe the dead. The queue stays.
+FORGOTTEN = ("zookeeper", "consul", "workers", "mesos-master*", "agent-*")
+
+
+def up(directory: Path, size: Mapping[str, int], overrides: Mapping[str, Any]) -> Pool:
+    """Start whatever of the pool does not run, and return once it is ready."""
+    pool = Pool.open(directory) if (directory / RECORD).exists() else Pool.create(directory)
+    with exclusive(pool):
+        running = bool(processes.members(pool.id))
+        resized = Size.model_validate(pool.size.model_dump() | dict(size))
+        if running and resized != pool.size:
+            raise LocalPoolError(
+                f"The pool in {directory} is running at another size. Stop it with `local down` first."
+            )
+        pool.size = resized
+        values = choose_settings(pool, overrides)
+        check_account()
+        if not running:
+            engine.stop(pool)
+            forget(pool)
+        try:
+            start(pool, values)
+        except BaseException:
+            if not running:
+                stop(pool)
+            raise
+    return pool
+
+
+def down(directory: Path) -> None:
+    pool = Pool.open(directory)
+    with exclusive(pool):
+        stop(pool)
+
+
+def choose_settings(pool: Pool, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's, over those in the pool's file, with the pool's own addresses and logins."""
+    wiring = {
+        "cluster_name": engine.cluster_name(pool),
+        "zookeeper_hosts": [pool.address("zookeeper")],
+        "zookeeper_password": pool.password("zookeeper"),
+        "mesos_masters": [pool.address(name) for name in pool.masters],
+        "mesos_secret": pool.password("mesos"),
+        "condor_collector": pool.address("condor"),
+        "condor_signing_key_file": str(pool.directory / services.KEY_FILE),
+        "consul_address": pool.address("consul"),
+        "consul_token": pool.password("consul"),
+        "api_urls": [f"http://{pool.address(name)}" for name in pool.schedulers],
+        "worker_dir": str(pool.directory / "state/workers"),
+    }
+    if fixed := sorted(overrides.keys() & {*wiring, "api_host", "api_port", "scheduler_name"}):
+        raise SettingsError(f"A local pool chooses {fixed[0]} itself. Leave it out of --set.")
+    defaults = {"marathon_password": pool.password("api"), "gpu_driver": "none"}
+    defaults["executor_command"] = f"{shlex.quote(sys.executable)} -P -m condor_mesos.executor"
+    saved = settings_file.read(pool.settings_file) if pool.settings_file.exists() else {}
+    values = defaults | saved | dict(overrides) | wiring
+    settings_file.validate(values)
+    return values
+
+
+def check_account() -> None:
+    command = as_user(["true"])
+    if not shutil.which(command[0]) or subprocess.run(command, capture_output=True).returncode:
+        raise LocalPoolError("HTCondor takes no job from root, and user namespaces are off here. Run as another user.")
+
+
+def start(pool: Pool, values: dict[str, Any]) -> None:
+    software = install.install()
+    pool.paths = [
+        str(software.condor / "bin"),
+        str(software.condor / "sbin"),
+        str(Path(sys.executable).parent),
+        *pool.paths,
+    ]
+    pool.paths = list(dict.fromkeys([*pool.paths, str(software.consul.parent)]))
+    settings = settings_file.validate(values)
+    base = [
+        make(pool, software, settings)
+        for make in (services.zookeeper_server, services.consul_server, services.condor_head)
+    ]
+    pool.save()
+    processes.launch(pool, base)  # They start while Docker does.
+    settings = settings_file.validate(values := with_runtime(pool, values, settings))
+    store_settings(pool, values, settings)
+    rest = [*services.mesos_servers(pool, software, settings), *services.schedulers(pool, settings)]
+    pool.save()
+    processes.wait(pool, base[:1])  # ZooKeeper's root is closed before anything uses it.
+    processes.launch(pool, rest)
+    processes.wait(pool, [*base[1:], *rest])
+
+
+def with_runtime(pool: Pool, values: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    if settings.worker_runtime == "process":
+        return values
+    try:
+        return {"worker_image": engine.provide(pool), "worker_runtime": "docker"} | values
+    except CondorMesosError as error:
+        if "worker_runtime" in values:
+            raise LocalPoolError(f"Workers cannot run in Docker: {error}. Try --set worker_runtime=process.") from None
+        say(f"Workers will run as plain processes, with no isolation and no limits: {error}.")
+        return values | {"worker_runtime": "process"}
+
+
+def store_settings(pool: Pool, values: dict[str, Any], settings: Settings) -> None:
+    """Secrets as they are, and the rest in its parsed form."""
+    parsed = settings_file.effective(settings)
+    kept = {key: str(value) if key in settings_file.SECRETS and value else parsed[key] for key, value in values.items()}
+    text = settings_file.dump(kept)
+    if not pool.settings_file.exists() or pool.settings_file.read_bytes() != text.encode():
+        pool.write(pool.settings_file.name, text)
+
+
+def stop(pool: Pool) -> None:
+    with uninterrupted():
+        processes.end([processes.find(pool, name) for name in pool.schedulers], grace=2)
+        processes.end_all(pool.id)
+        engine.stop(pool)
+        shutil.rmtree(pool.directory / "run", ignore_errors=True)
+
+
+def forget(pool: Pool) -> None:
+    for pattern in FORGOTTEN:
+        for folder in (pool.directory / "state").glob(pattern):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def exclusive(pool: Pool) -> Iterator[None]:
+    folder = os.open(pool.directory, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise LocalPoolError(
+                f"Another command is starting or stopping the pool in {pool.directory}. Wait for it."
+            ) from None
+        yield
+    finally:
+        os.close(folder)
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """A second Ctrl-C must not leave half a pool running."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

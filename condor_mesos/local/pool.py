@@ -1,0 +1,156 @@
+"""A local pool's folder: what it was made with, and how a command becomes its user."""
+
+import json
+import os
+import pwd
+import random
+import re
+import secrets
+import socket
+import uuid
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, Field
+
+from condor_mesos.errors import LocalPoolError
+from condor_mesos.settings_file import PREFIX
+
+HOST = "127.0.0.1"
+FORMAT = 1
+RECORD = "pool.json"
+PORTS = range(20000, 32000)  # Below those that the kernel hands to clients.
+STAND_IN = "daemon"  # HTCondor takes no job from root, so root uses the pool under this name.
+
+
+class Size(BaseModel):
+    agents: int = 2
+    agent_cpus: int = 4
+    agent_memory: int = 8192
+    agent_disk: int = 20480
+    agent_gpus: int = 0
+    schedulers: int = 1
+    masters: int = 1
+
+
+class Pool(BaseModel):
+    format: int = FORMAT
+    directory: Path = Field(exclude=True)
+    id: str = Field(default_factory=lambda: secrets.token_hex(4))
+    size: Size = Size()
+    ports: dict[str, int] = {}
+    passwords: dict[str, str] = {}
+    docker_host: str | None = None  # Unset, the user's own engine or none.
+    paths: list[str] = []  # Where its programs are.
+
+    @classmethod
+    def open(cls, directory: Path) -> Self:
+        try:
+            record = json.loads((directory / RECORD).read_bytes())
+            if record["format"] > FORMAT:
+                raise LocalPoolError(f"A newer condor-mesos made the pool in {directory}. Use that one.")
+            return cls.model_validate(record | {"directory": directory.resolve()})
+        except OSError as error:
+            raise LocalPoolError(
+                f"Cannot find a local pool in {directory} ({error.strerror}). "
+                "Check --dir, or start one with `condor-mesos local up`."
+            ) from None
+        except (ValueError, TypeError, KeyError):
+            raise LocalPoolError(f"{directory / RECORD} is damaged. Restore it, or use another --dir.") from None
+
+    @classmethod
+    def create(cls, directory: Path) -> Self:
+        directory = directory.resolve()
+        if found := re.search(r"""[$"':,;\\\x00-\x1f]""", str(directory)):
+            raise LocalPoolError(f"HTCondor or Docker cannot use a path with {found[0]!r} in it. Choose another --dir.")
+        try:
+            directory.mkdir(0o700, parents=True, exist_ok=True)
+            taken = [name for name in ("run", "log", "etc", "state", "settings.yaml") if (directory / name).exists()]
+        except OSError as error:
+            raise LocalPoolError(f"Cannot make {directory}: {error.strerror}. Choose another --dir.") from None
+        if taken:
+            raise LocalPoolError(f"{directory} already holds {taken[0]}, and no pool. Choose another --dir.")
+        return cls(directory=directory)
+
+    def save(self) -> None:
+        self.write(RECORD, self.model_dump_json(indent=2))
+
+    def write(self, name: str, content: str | bytes) -> Path:
+        """A file that only the pool's owner can read, replaced in one step."""
+        path = self.directory / name
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        draft = path.with_name(f".{path.name}.new")
+        draft.touch(0o600)
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        return draft.replace(path)
+
+    def folder(self, name: str) -> Path:
+        """For a service's own data."""
+        (self.directory / "state").mkdir(0o700, exist_ok=True)
+        (path := self.directory / "state" / name).mkdir(parents=True, exist_ok=True)
+        return path
+
+    def port(self, name: str) -> int:
+        """Free when first asked for, and the same from then on."""
+        while name not in self.ports:
+            port = random.SystemRandom().choice(PORTS)
+            with socket.socket() as probe:
+                if port not in self.ports.values() and probe.connect_ex((HOST, port)):
+                    self.ports[name] = port
+        return self.ports[name]
+
+    def address(self, name: str) -> str:
+        return f"{HOST}:{self.port(name)}"
+
+    def password(self, name: str) -> str:
+        """A UUID, since Consul takes nothing else."""
+        return self.passwords.setdefault(name, str(uuid.uuid4()))
+
+    @property
+    def settings_file(self) -> Path:
+        return self.directory / "settings.yaml"
+
+    @property
+    def condor_config(self) -> Path:
+        return self.directory / "etc/condor.conf"
+
+    @property
+    def masters(self) -> list[str]:
+        return [f"mesos-master-{n}" if n > 1 else "mesos-master" for n in range(1, self.size.masters + 1)]
+
+    @property
+    def schedulers(self) -> list[str]:
+        return [f"scheduler-{n}" for n in range(1, self.size.schedulers + 1)]
+
+    def environment(self) -> dict[str, str]:
+        """The caller's, without what would point a program at some other pool."""
+        foreign: tuple[str, ...] = (PREFIX, "_CONDOR_", "_condor_", "MESOS_", "LIBPROCESS_", "CONSUL_")
+        foreign += ("DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_CERT") if self.docker_host else ()
+        kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+        return kept | {
+            "PATH": os.pathsep.join([*self.paths, kept.get("PATH", os.defpath)]),
+            **({"DOCKER_HOST": self.docker_host} if self.docker_host else {}),
+        }
+
+    def user_environment(self) -> dict[str, str]:
+        return self.environment() | {
+            "CONDOR_CONFIG": str(self.condor_config),
+            f"{PREFIX}CONFIG": str(self.settings_file),
+            "CONSUL_HTTP_ADDR": self.address("consul"),
+            "CONSUL_HTTP_TOKEN": self.password("consul-admin"),
+        }
+
+
+def account() -> pwd.struct_passwd:
+    """Who the pool's daemons and its user are."""
+    try:
+        return pwd.getpwnam(STAND_IN) if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
+    except KeyError:
+        raise LocalPoolError("HTCondor needs an account with a name, other than root. Run as such a user.") from None
+
+
+def as_user(command: list[str]) -> list[str]:
+    """For root, a user namespace gives the command that account's name, while root's files stay its own."""
+    if os.geteuid():
+        return command
+    return ["unshare", f"--map-user={account().pw_uid}", f"--map-group={account().pw_gid}", "--", *command]

@@ -1,0 +1,54 @@
+"""HTCondor's configuration, for the head node and for a worker."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from condor_mesos.node.templating import render
+from condor_mesos.planner.snapshot import Worker
+from condor_mesos.settings import Settings
+
+HARMLESS = r"A-Za-z0-9 _.,:/+=@-"
+FOREVER = 2_000_000_000
+
+
+def head_config(settings: Settings, address: str, hostname: str, users: Sequence[str]) -> str:
+    """The collector, negotiator and schedd. `users` may submit."""
+    return render("condor_head.conf", settings=settings, address=address, hostname=hostname, users=users)
+
+
+def worker_config(settings: Settings, worker: Worker, address: str) -> str:
+    attributes = settings.shape_of(worker.pool).worker_attributes | {
+        "CondorMesosCluster": settings.cluster_name,
+        "CondorMesosWorker": worker.name,
+        "CondorMesosKind": worker.kind,
+        "CondorMesosPool": worker.pool,
+        "MesosTaskId": worker.name,
+    }
+    return render(
+        "condor_worker.conf",
+        settings=settings,
+        worker=worker,
+        address=word(address),
+        hostname=word(worker.hostname),
+        gpu_ids=[word(gpu) for gpu in worker.gpu_ids],
+        attributes={name: literal(value) for name, value in attributes.items()},
+        orphan_timeout=0 if worker.standing else math.ceil(settings.orphan_timeout),
+        forever=FOREVER,
+    )
+
+
+def word(text: str) -> str:
+    """A name that an agent chose, made safe for a configuration line."""
+    return re.sub(r"[^A-Za-z0-9_.-]", "-", text)
+
+
+def literal(value: object) -> str:
+    """A ClassAd value that a configuration file leaves as it is.
+
+    Such a file expands `$(...)` and has no escapes, so other characters travel as octal inside `eval`.
+    """
+    if not isinstance(value, str):
+        return str(value).lower()
+    escaped = re.sub(f"[^{HARMLESS}]", lambda found: "".join(f"\\{byte:03o}" for byte in found[0].encode()), value)
+    return f'"{value}"' if escaped == value else f'eval("\\"{escaped}\\"")'

@@ -1,0 +1,21 @@
+"""ZooKeeper's configuration."""
+
+from pathlib import Path
+
+from kazoo.client import KazooClient
+from kazoo.security import READ_ACL_UNSAFE, make_digest_acl
+
+from condor_mesos.node.templating import render
+
+MESOS_PATH = "/mesos"
+
+
+def server_config(data: Path, address: str, port: int) -> str:
+    return render("zoo.cfg", data=data, address=address, port=port)
+
+
+def close_root(client: KazooClient, username: str, password: str) -> None:
+    """A new server lets anyone make and delete nodes. Mesos's agents only read, but need their path to exist."""
+    client.ensure_path(MESOS_PATH)
+    for path in ("/", "/zookeeper", "/zookeeper/quota", MESOS_PATH):
+        client.set_acls(path, [make_digest_acl(username, password, all=True), *READ_ACL_UNSAFE])

@@ -1,0 +1,175 @@
+"""The leader's decisions: events in, one pass, calls to the driver out. It has no thread, socket or clock."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import structlog
+
+from condor_mesos import planner
+from condor_mesos.condor.messages import Question, Reading, Silence
+from condor_mesos.condor.tokens import Signer
+from condor_mesos.mesos.subscription import Json
+from condor_mesos.planner.actions import Plan
+from condor_mesos.planner.profile import profile_of, profiles_of
+from condor_mesos.planner.resources import NOTHING
+from condor_mesos.planner.snapshot import Agent, CondorView, Snapshot
+from condor_mesos.scheduler import events, levers, reminders, tasks
+from condor_mesos.scheduler.offers import Offers
+from condor_mesos.scheduler.roster import LIVING, Roster
+from condor_mesos.scheduler.state import State, new_framework_id
+from condor_mesos.scheduler.status import Report
+from condor_mesos.settings import DEFAULT_POOL, Settings
+
+log = structlog.get_logger()
+
+
+class Storage(Protocol):
+    def load(self) -> State: ...
+    def save(self, state: State) -> bool: ...
+    def fence(self) -> None: ...
+
+
+class Core:
+    def __init__(self, settings: Settings, store: Storage, signer: Signer) -> None:
+        self.settings, self._store, self._signer = settings, store, signer
+        self.state = store.load()
+        self.roster = Roster(self.state.workers)
+        self.agents: Sequence[Agent] | None = None
+        self._reading = Reading(CondorView())
+        self._errors = {"mesos": "", "agents": "", "condor": ""}
+        self._plan = Plan()
+        self._requests: list[events.Request] = []
+        self._connect(None)
+
+    def _connect(self, driver: Any) -> None:
+        """Offers, suppression and unanswered calls all end with a subscription."""
+        self.driver = driver
+        self._offers, self._reminders = Offers(), reminders.Reminders()
+        self._unacknowledged: list[Json] = []
+
+    def handle(self, event: events.Event, now: float) -> None:
+        match event:
+            case events.Subscribed(driver):
+                self._connect(driver)
+                self._errors["mesos"] = ""
+                log.info("Subscribed to Mesos", framework=self.state.framework_id)
+            case events.Disconnected():
+                self._connect(None)
+            case events.Refused(message):
+                self._connect(None)
+                self._note("mesos", f"Mesos refuses the framework: {message}")
+                if "has been removed" in message:
+                    self.state.framework_id = new_framework_id()
+            case events.Offered(offers):
+                self._offers.add(offers)
+            case events.Rescinded(offer_id):
+                self._offers.rescind(offer_id)
+            case events.Updated(status):
+                self._update(status, now)
+            case events.AgentsListed(agents):
+                self.agents, self._errors["agents"] = agents, ""
+            case events.AgentsUnknown(error):
+                self._note("agents", error)
+            case Reading():
+                self._reading, self._errors["condor"] = event, ""
+                self.state.ads |= event.learned
+                self.roster.observe(event.view.slots, now)
+            case Silence(error):
+                self._note("condor", error)
+                self._reading = replace(self._reading, view=replace(self._reading.view, fresh_until=0))
+            case events.Reloaded(settings):
+                self.settings = settings
+                self.roster.backoffs.clear()
+            case events.Request():
+                self._requests.append(event)
+
+    def _note(self, source: str, error: str) -> None:
+        if error != self._errors[source]:
+            log.warning(error)
+        self._errors[source] = error
+
+    def _update(self, status: Json, now: float) -> None:
+        task_id, state = status["task_id"]["value"], status["state"]
+        if worker := self.roster.owner(task_id):
+            self.roster.update(worker, status, now)
+            self._reminders.heard(worker.name, state)
+        elif state in ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING"):
+            self._reminders.dismiss(task_id)
+        if state not in LIVING:
+            self._offers.note_freed()
+        self._unacknowledged.append(status)
+
+    def step(self, now: float) -> Report:
+        """Decide from the present state, store the decision, and only then act on it."""
+        view, requests, self._requests = self._reading.view, self._requests, []
+        if now > view.fresh_until:
+            self.roster.missing_since.clear()
+        elif self.agents is not None and not self._errors["agents"]:
+            self.roster.review(self.agents, view.slots, now, self.settings.job_lease)
+        answers = [levers.pull(request, self.state, self.agents or ()) for request in requests]
+        self._plan = planner.plan(self._snapshot(), self.settings, now)
+        launches = self._record(self._plan, now)
+        kills, questions = self._reminders.due(self.roster.workers, now) if self.driver else ([], None)
+        self._forget_old_ads()
+        if not self._store.save(self.state) and kills:
+            self._store.fence()
+        for request, answer in zip(requests, answers, strict=True):
+            levers.reply(request, answer)
+        if self.driver:
+            self._offers.answer(self.driver, launches, self._plan.wanted)
+            reminders.send(self.driver, kills, questions)
+            while self._unacknowledged:
+                self.driver.acknowledgeStatusUpdate(self._unacknowledged.pop(0))
+        errors = {source: error for source, error in self._errors.items() if error}
+        return Report(
+            self.settings, self._snapshot(), self._plan.waiting, self._reading, errors, bool(self.driver), now
+        )
+
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(
+            agents=self.agents or (),
+            offers=self._offers.by_agent(self.agents or ()),
+            workers=tuple(self.roster.workers.values()),
+            condor=replace(self._reading.view, missing_since=dict(self.roster.missing_since)),
+            stalls=self._plan.stalls,
+            backoffs=dict(self.roster.backoffs),
+            levers=self.state.levers,
+        )
+
+    def _record(self, plan: Plan, now: float) -> dict[str, list[Json]]:
+        """Enter a plan in the roster. Returns the tasks to launch on each agent."""
+        launches: defaultdict[str, list[Json]] = defaultdict(list)
+        for name, reason in plan.retirements.items():
+            self.roster.retire(name, reason, now, self.settings.worker_start_timeout)
+        for sweep in plan.sweeps:
+            worker = self.roster.sweep(sweep.worker.name, now)
+            self._reminders.expect(worker.name, now)
+            launches[worker.agent_id].append(tasks.sweep(worker, sweep.reserved, self.settings))
+        for launch in plan.launches:
+            worker = self.roster.add(launch, now)
+            self._reminders.expect(worker.name, now)
+            launches[worker.agent_id].append(tasks.launch(worker, self._offers, self.settings, self._signer))
+        return launches
+
+    def _forget_old_ads(self) -> None:
+        """An ad is kept while some pool's settings still make its kind of worker, even with no agent."""
+        if self.state.ads and self.agents:
+            pools = {DEFAULT_POOL, *self.settings.pools, *(agent.pool for agent in self.agents)}
+            kinds = {profile_of(pool, NOTHING, self.settings).kind for pool in pools}
+            self.state.ads = {key: ad for key, ad in self.state.ads.items() if key.partition("-")[0] in kinds}
+
+    def question(self) -> Question:
+        """What the HTCondor child is to judge the queue against."""
+        agents = self.agents or ()
+        profiles, hosts = profiles_of(agents, self.settings), defaultdict(set)
+        for agent in agents:
+            hosts[profiles[agent.id].key].add(agent.hostname)
+        distinct = {profile.key: profile for profile in profiles.values()}
+        return Question(
+            tuple(distinct[key] for key in sorted(distinct)),
+            {key: frozenset(names) for key, names in hosts.items()},
+            dict(self.state.ads),
+            frozenset(self.roster.workers),
+        )

@@ -1,0 +1,132 @@
+"""`condor-mesos run`: stand by until this process holds the lock, lead until it does not, and begin again."""
+
+import contextlib
+import queue
+import signal
+import time
+from pathlib import Path
+
+import structlog
+
+from condor_mesos import logs
+from condor_mesos.condor.tokens import Signer
+from condor_mesos.errors import DeposedError, UnavailableError
+from condor_mesos.mesos.subscription import Json
+from condor_mesos.scheduler import events, status
+from condor_mesos.scheduler.reload import LiveSettings
+from condor_mesos.scheduler.store import Store
+from condor_mesos.scheduler.term import MakeDriver, Term, own_driver
+from condor_mesos.settings import Settings
+
+TICK = 1
+ANSWER_TIMEOUT = 15
+STUCK_AFTER = 120  # A leader with no finished pass for this many seconds is not healthy.
+
+log = structlog.get_logger()
+
+
+class Daemon:
+    def __init__(self, settings: LiveSettings, make_driver: MakeDriver = own_driver) -> None:
+        self._settings, self._make_driver = settings, make_driver
+        self._signer = Signer(Path(self.settings.condor_signing_key_file), self.settings.condor_trust_domain)
+        self._alarm: queue.SimpleQueue[None] = queue.SimpleQueue()  # Unlike an Event, safe in a signal handler.
+        self._term: Term | None = None
+        self._stopping = self._hung_up = self._lock_changed = False
+        self._checked_at = 0.0
+        self._trouble = "starting"
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings.current
+
+    def run(self) -> None:
+        """Until SIGTERM or SIGINT, which leave every worker running."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        while self._keep_on():
+            try:
+                with Store(self.settings, self._on_lock_change) as store:
+                    self._trouble = ""
+                    self._contend(store)
+            except (UnavailableError, DeposedError) as error:
+                if str(error) != self._trouble:
+                    log.warning("Not leading", because=str(error))
+                self._trouble = str(error)
+        log.info("Stopped; the workers run on")
+
+    def _contend(self, store: Store) -> None:
+        if not store.leads():
+            log.info("Standing by", name=self.settings.scheduler_name)
+        while not store.leads():
+            with contextlib.suppress(queue.Empty):
+                self._alarm.get(timeout=TICK)
+            if not self._keep_on():
+                return
+        log.info("Leading", name=self.settings.scheduler_name)
+        try:
+            self._term = Term(self.settings, store, self._signer, self._make_driver)
+            self._term.run(lambda: self._keep_on() and self._still_leads(store))
+        finally:
+            self._term = None
+
+    def _still_leads(self, store: Store) -> bool:
+        changed, self._lock_changed = self._lock_changed, False
+        return not changed or store.lost.is_set() or store.leads()
+
+    def _keep_on(self) -> bool:
+        due = time.monotonic() - self._checked_at >= TICK
+        if due:
+            self._checked_at = time.monotonic()
+        if self._hung_up or (due and self._settings.changed()):
+            self._hung_up = False
+            self._settings.reload()
+            logs.configure(self.settings.log_level, self.settings.log_format)
+            if self._term:
+                self._term.post(events.Reloaded(self.settings))
+        return not self._stopping
+
+    def _on_signal(self, number: int, _: object) -> None:
+        self._hung_up |= number == signal.SIGHUP
+        self._stopping |= number != signal.SIGHUP
+        self._wake()
+
+    def _on_lock_change(self) -> None:
+        self._lock_changed = True
+        self._wake()
+
+    def _wake(self) -> None:
+        if term := self._term:
+            term.post(None)
+        else:
+            self._alarm.put(None)
+
+    # The API's threads call the rest.
+
+    def leading(self) -> bool:
+        return bool((term := self._term) and term.report)
+
+    def trouble(self) -> str:
+        """Why this process could not do a leader's work, if it could not."""
+        if (term := self._term) and term.report and time.time() - term.report.at > STUCK_AFTER:
+            return f"no pass has finished for {STUCK_AFTER} s"
+        return self._trouble
+
+    def status(self) -> Json:
+        if not ((term := self._term) and term.report):
+            raise self._not_leading()
+        described = status.describe(term.report)
+        if self._settings.problem:
+            described["problems"].append({"code": "settings", "message": self._settings.problem})
+        return described
+
+    def request(self, request: events.Request) -> str:
+        if not (term := self._term):
+            raise self._not_leading()
+        term.post(request)
+        try:
+            return request.answer.result(ANSWER_TIMEOUT)
+        except TimeoutError:
+            raise UnavailableError("the change was not confirmed in time; check the status and repeat it") from None
+
+    def _not_leading(self) -> UnavailableError:
+        return UnavailableError(f"{self.settings.scheduler_name} does not lead: {self._trouble or 'it stands by'}")

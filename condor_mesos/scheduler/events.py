@@ -1,0 +1,83 @@
+"""Everything that can happen to a leader."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from condor_mesos.condor.messages import Reading, Silence
+from condor_mesos.mesos.subscription import Json
+from condor_mesos.planner.snapshot import Agent
+from condor_mesos.settings import Settings
+
+
+@dataclass(frozen=True)
+class Subscribed:
+    driver: Any
+
+
+@dataclass(frozen=True)
+class Disconnected:
+    pass
+
+
+@dataclass(frozen=True)
+class Refused:
+    """Mesos ended the subscription with an error."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Offered:
+    offers: Sequence[Json]
+
+
+@dataclass(frozen=True)
+class Rescinded:
+    offer_id: str
+
+
+@dataclass(frozen=True)
+class Updated:
+    status: Json
+
+
+@dataclass(frozen=True)
+class AgentsListed:
+    agents: Sequence[Agent]
+
+
+@dataclass(frozen=True)
+class AgentsUnknown:
+    error: str
+
+
+@dataclass(frozen=True)
+class Reloaded:
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    """An operator pulls a lever. `answer` is set once the change is stored."""
+
+    lever: Literal["drain", "undrain", "pause", "pause-scale-down", "resume"]
+    name: str = ""
+    answer: Future[str] = field(default_factory=Future)
+
+
+Event = (
+    Subscribed
+    | Disconnected
+    | Refused
+    | Offered
+    | Rescinded
+    | Updated
+    | AgentsListed
+    | AgentsUnknown
+    | Reading
+    | Silence
+    | Reloaded
+    | Request
+)

@@ -1,0 +1,52 @@
+"""What operators' requests do to the stored state."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import structlog
+
+from condor_mesos.errors import UnknownNameError
+from condor_mesos.planner.snapshot import Agent
+from condor_mesos.scheduler.events import Request
+from condor_mesos.scheduler.state import State
+
+log = structlog.get_logger()
+
+
+def pull(request: Request, state: State, agents: Sequence[Agent]) -> str | UnknownNameError:
+    """Returns what to tell the operator."""
+    levers, name = state.levers, request.name
+    hosts = {agent.hostname for agent in agents} | levers.drained
+    match request.lever:
+        case "pause":
+            state.levers = replace(levers, paused=True)
+            return "Paused: no worker starts or is retired until `condor-mesos resume`. Jobs run on."
+        case "pause-scale-down":
+            state.levers = replace(levers, paused=False, scale_down_paused=True)
+            return "Scale-down is paused: workers still start, and none is retired until `condor-mesos resume`."
+        case "resume":
+            state.levers = replace(levers, paused=False, scale_down_paused=False)
+            return "Scaling has resumed."
+        case "drain" if name in state.workers:
+            state.workers[name] = replace(state.workers[name], retiring=True)
+            return f"{name} takes no new job, and ends after its last one."
+        case "drain" if name in hosts:
+            state.levers = replace(levers, drained=levers.drained | {name})
+            return f"{name} gets no new worker, and its workers end after their jobs."
+        case "undrain" if name in hosts:
+            state.levers = replace(levers, drained=levers.drained - {name}, set_aside=levers.set_aside - {name})
+            return f"{name} gets workers again."
+        case "undrain" if name in state.workers:
+            return UnknownNameError(f"{name} is a worker, and one that retires cannot come back. Give an agent's name.")
+    nearest = difflib.get_close_matches(name[:100], [*hosts, *state.workers], n=1)
+    advice = f"Did you mean {nearest[0]}?" if nearest else "`condor-mesos status` lists them."
+    return UnknownNameError(f"No agent or worker is named {name[:100]!r}. {advice}")
+
+
+def reply(request: Request, answer: str | UnknownNameError) -> None:
+    if isinstance(answer, str):
+        log.info(answer, request=request.lever)
+        request.answer.set_result(answer)
+    else:
+        request.answer.set_exception(answer)

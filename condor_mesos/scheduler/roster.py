@@ -1,0 +1,129 @@
+"""The workers' records, and how Mesos's updates and the collector's readings change them."""
+
+import secrets
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import structlog
+
+from condor_mesos.mesos.subscription import Json
+from condor_mesos.planner.actions import Launch
+from condor_mesos.planner.snapshot import Agent, Backoff, State, Worker
+
+LIVING = {
+    "TASK_STAGING": State.STARTING,
+    "TASK_STARTING": State.STARTING,
+    "TASK_RUNNING": State.RUNNING,
+    "TASK_KILLING": State.RUNNING,
+    "TASK_UNREACHABLE": State.UNREACHABLE,
+    "TASK_UNKNOWN": State.UNREACHABLE,  # Mesos does not know its agent, which may yet return.
+}
+NEVER_STARTED = ("TASK_ERROR", "TASK_DROPPED")
+MAX_SWEEPS = 3
+PROVEN_AFTER = 30  # A worker that has joined and lived this many seconds shows that its agent works.
+MAX_BACKOFF = 120
+
+log = structlog.get_logger()
+
+
+class Roster:
+    def __init__(self, workers: dict[str, Worker]) -> None:
+        self.workers = workers
+        self.backoffs: dict[str, Backoff] = {}
+        self.missing_since: dict[str, float] = {}
+
+    def add(self, launch: Launch, now: float) -> Worker:
+        worker = launch.worker(f"wn-{secrets.token_hex(5)}", now)
+        self.workers[worker.name] = worker
+        log.info("Starting", worker=worker.name, agent=worker.hostname, size=str(worker.size), because=launch.reason)
+        return worker
+
+    def retire(self, name: str, reason: str, now: float, start_timeout: float) -> None:
+        worker = self.workers[name] = replace(self.workers[name], retiring=True)
+        log.info("Retiring", worker=name, because=reason)
+        if not worker.joined and now - worker.launched_at > start_timeout:
+            self._fail(worker, reason, now)
+
+    def sweep(self, name: str, now: float) -> Worker:
+        worker = self.workers[name]
+        self.workers[name] = replace(worker, state=State.RUNNING, changed_at=now, sweeps=worker.sweeps + 1)
+        return self.workers[name]
+
+    def owner(self, task_id: str) -> Worker | None:
+        worker = self.workers.get(task_id.partition(".")[0])
+        return worker if worker and worker.task_id == task_id else None
+
+    def update(self, worker: Worker, status: Json, now: float) -> None:
+        kind, message = status["state"], status.get("message", "")
+        if worker.state is State.ORPHANED:
+            return
+        if state := LIVING.get(kind):
+            if (worker.state, state) != (State.RUNNING, State.STARTING):  # A late update.
+                self._move(worker, state, now, retiring=worker.retiring or kind == "TASK_KILLING")
+            return
+        unasked = not worker.retiring and kind != "TASK_KILLED" and status.get("reason") != "REASON_INVALID_OFFERS"
+        young = not worker.joined or now - worker.launched_at < PROVEN_AFTER
+        if (unasked and young and status.get("reason") != "REASON_RECONCILIATION") or kind in (
+            "TASK_FAILED",
+            "TASK_ERROR",
+        ):
+            self._fail(worker, message or kind, now)
+        # Only the executor knows that the container is gone.
+        cleaned = status.get("source") == "SOURCE_EXECUTOR" or kind in ("TASK_FINISHED", "TASK_GONE_BY_OPERATOR")
+        if cleaned or (kind in NEVER_STARTED and not worker.sweeps):
+            self._remove(worker, message or kind)
+        else:
+            self._move(worker, State.ORPHANED, now, retiring=True)
+
+    def observe(self, listed: Collection[str], now: float) -> None:
+        """Take in which workers the collector lists."""
+        self.missing_since = {name: self.missing_since.get(name, now) for name in self.workers if name not in listed}
+        for name in listed:
+            if not (worker := self.workers.get(name)):
+                continue
+            if not worker.joined:
+                self.workers[name] = replace(worker, joined=True)
+                log.info("Joined", worker=name)
+            backoff = self.backoffs.get(worker.agent_id)
+            if (
+                backoff
+                and now - max(worker.launched_at, backoff.until) > PROVEN_AFTER
+                and worker.launched_at >= backoff.until
+            ):
+                del self.backoffs[worker.agent_id]
+
+    def review(self, agents: Sequence[Agent], listed: Collection[str], now: float, lease: float) -> None:
+        """Follow agents that came back under a new id, and give up on workers that nothing will ever clean up."""
+        known, by_host = {agent.id for agent in agents}, {agent.hostname: agent.id for agent in agents if agent.active}
+        self.backoffs = {
+            agent: backoff for agent, backoff in self.backoffs.items() if agent in known and now < backoff.until + lease
+        }
+        for worker in [one for one in self.workers.values() if one.state in (State.UNREACHABLE, State.ORPHANED)]:
+            if worker.agent_id not in known and worker.hostname in by_host:
+                self._move(replace(worker, agent_id=by_host[worker.hostname]), State.ORPHANED, now, retiring=True)
+            elif worker.name in listed:
+                continue
+            elif worker.agent_id not in known and now - worker.changed_at > lease:
+                self._remove(worker, "its agent did not return within job_lease")
+            elif worker.state is State.ORPHANED and worker.sweeps >= MAX_SWEEPS:
+                self._remove(worker, "no executor could be started to clean up after it")
+
+    def _move(self, worker: Worker, state: State, now: float, retiring: bool) -> None:
+        if state is not worker.state:
+            worker = replace(worker, state=state, changed_at=now)
+            (log.debug if state is State.RUNNING else log.warning)(f"Now {state}", worker=worker.name)
+        self.workers[worker.name] = worker if retiring == worker.retiring else replace(worker, retiring=retiring)
+
+    def _remove(self, worker: Worker, reason: str) -> None:
+        del self.workers[worker.name]
+        log.info("Gone", worker=worker.name, because=reason)
+
+    def _fail(self, worker: Worker, message: str, now: float) -> None:
+        """Workers that were started together and fail together count once."""
+        error, last = f"{worker.name} failed on {worker.hostname}: {message}", self.backoffs.get(worker.agent_id)
+        log.warning("Failed", worker=worker.name, agent=worker.hostname, because=message)
+        if last and worker.launched_at < last.until and not worker.sweeps:
+            self.backoffs[worker.agent_id] = replace(last, error=error)
+        else:
+            failures = last.failures + 1 if last else 1
+            self.backoffs[worker.agent_id] = Backoff(failures, now + min(MAX_BACKOFF, 2 ** min(failures, 10)), error)

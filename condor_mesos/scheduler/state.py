@@ -1,0 +1,80 @@
+"""What a leader stores for its successor, and the stored format."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from condor_mesos.errors import StateError
+from condor_mesos.planner.snapshot import Levers as Base, Worker
+
+@dataclass(frozen=True)
+class Levers(Base):
+    scale_down_paused: bool = False
+    set_aside: frozenset[str] = frozenset()
+
+
+FORMAT = 1
+FOLDERS = ("workers", "ads")
+TYPES: dict[str, TypeAdapter[Any]] = {
+    "framework": TypeAdapter(str),
+    "levers": TypeAdapter(Levers),
+    "workers": TypeAdapter(Worker),
+    "ads": TypeAdapter(str),
+}
+
+
+def new_framework_id() -> str:
+    """Mesos accepts an id that we invent, so it can be stored before the first subscription."""
+    return f"condor-mesos-{uuid.uuid4()}"
+
+
+@dataclass
+class State:
+    framework_id: str = field(default_factory=new_framework_id)
+    levers: Levers = field(default_factory=Levers)
+    workers: dict[str, Worker] = field(default_factory=dict)  # In the order of their launch.
+    ads: dict[str, str] = field(default_factory=dict)
+
+    def records(self) -> dict[str, object]:
+        """Each immutable value by its path."""
+        return {
+            "framework": self.framework_id,
+            "levers": self.levers,
+            **{f"workers/{name}": worker for name, worker in self.workers.items()},
+            **{f"ads/{key}": ad for key, ad in self.ads.items()},
+        }
+
+    @classmethod
+    def from_records(cls, records: Mapping[str, Any]) -> "State":
+        workers = [value for path, value in records.items() if path.startswith("workers/")]
+        return cls(
+            records.get("framework") or new_framework_id(),
+            records.get("levers", Levers()),
+            {worker.name: worker for worker in sorted(workers, key=lambda worker: (worker.launched_at, worker.name))},
+            {path.removeprefix("ads/"): value for path, value in records.items() if path.startswith("ads/")},
+        )
+
+
+def encode(path: str, value: object) -> bytes:
+    return json.dumps(
+        {"format": FORMAT, "value": TYPES[path.partition("/")[0]].dump_python(value, mode="json")}
+    ).encode()
+
+
+def decode(path: str, data: bytes) -> Any:
+    try:
+        record = json.loads(data)
+        if record["format"] > FORMAT:
+            raise StateError(
+                f"The record {path} in ZooKeeper has format {record['format']}, and this release reads up to "
+                f"{FORMAT}. A newer condor-mesos wrote it: upgrade this one. Nothing was changed."
+            )
+        return TYPES[path.partition("/")[0]].validate_python(record["value"])
+    except (ValueError, TypeError, KeyError):
+        raise StateError(
+            f"The record {path} in ZooKeeper is damaged. Restore or delete it with zkCli. Nothing was changed."
+        ) from None

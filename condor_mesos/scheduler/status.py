@@ -1,0 +1,118 @@
+"""The status: what the leader knew and decided in its last pass."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+
+from condor_mesos.condor.messages import Reading
+from condor_mesos.mesos.subscription import Json
+from condor_mesos.planner.actions import Waiting
+from condor_mesos.planner.resources import NOTHING, Resources
+from condor_mesos.planner.snapshot import Agent, Snapshot, State, Worker
+from condor_mesos.settings import DEFAULT_POOL, Settings
+from condor_mesos.units import count
+
+
+@dataclass(frozen=True)
+class Report:
+    """Immutable, so the API's threads may read it."""
+
+    settings: Settings
+    snapshot: Snapshot
+    waiting: Sequence[Waiting]
+    reading: Reading
+    errors: Mapping[str, str]
+    subscribed: bool
+    at: float
+
+
+def describe(report: Report) -> Json:
+    snapshot = report.snapshot
+    used: dict[str, Resources] = {}
+    for worker in snapshot.workers:
+        used[worker.agent_id] = used.get(worker.agent_id, NOTHING).plus(worker.reserved)
+    per_agent = Counter(worker.agent_id for worker in snapshot.workers)
+    machines, workers = Counter(one.pool for one in snapshot.agents), Counter(one.pool for one in snapshot.workers)
+    return {
+        "leader": {"name": report.settings.scheduler_name, "cluster": report.settings.cluster_name},
+        "at": report.at,
+        "paused": snapshot.levers.paused,
+        "scale_down_paused": snapshot.levers.paused or snapshot.levers.scale_down_paused,
+        "jobs": {
+            "idle": sum(shape.idle for shape in snapshot.condor.shapes),
+            "running": report.reading.running,
+            "held": report.reading.held,
+            "stale": report.at > snapshot.condor.fresh_until,
+        },
+        "workers": [describe_worker(worker, report) for worker in snapshot.workers],
+        "machines": [
+            {
+                "name": agent.hostname,
+                "pool": agent.pool,
+                "state": machine_state(agent, snapshot, per_agent[agent.id]),
+                **amounts(agent.total),
+                "workers": per_agent[agent.id],
+                "used": amounts(used.get(agent.id, NOTHING)),
+            }
+            for agent in sorted(snapshot.agents, key=lambda agent: agent.hostname)
+        ],
+        "pools": [
+            {"name": pool, "machines": machines[pool], "workers": workers[pool]}
+            for pool in sorted({*machines, *workers, *report.settings.pools} or {DEFAULT_POOL})
+        ],
+        "waiting": [asdict(waiting) for waiting in report.waiting],
+        "problems": [{"code": code, "message": message} for code, message in problems(report)],
+    }
+
+
+def amounts(resources: Resources) -> Json:
+    return {
+        name: int(amount) if amount == int(amount) else round(amount, 3) for name, amount in resources._asdict().items()
+    }
+
+
+def describe_worker(worker: Worker, report: Report) -> Json:
+    slot = report.snapshot.condor.slots.get(worker.name)
+    state: str = worker.state
+    if worker.state in (State.STARTING, State.RUNNING):
+        state = "retiring" if worker.retiring else State.RUNNING if worker.joined else State.STARTING
+    return {
+        "name": worker.name,
+        "state": state,
+        **amounts(worker.size),
+        "gpu_ids": worker.gpu_ids,
+        "jobs": slot.jobs if slot else None,
+        "machine": worker.hostname,
+        "pool": worker.pool,
+        "age_seconds": round(report.at - worker.launched_at),
+    }
+
+
+def machine_state(agent: Agent, snapshot: Snapshot, workers: int) -> str:
+    if not agent.active:
+        return "inactive"
+    if agent.hostname in snapshot.levers.set_aside:
+        return "set aside"
+    if agent.hostname in snapshot.levers.drained:
+        return "draining" if workers else "drained"
+    return "backing off" if agent.id in snapshot.backoffs else "ready"
+
+
+def problems(report: Report) -> Iterator[tuple[str, str]]:
+    snapshot, errors = report.snapshot, report.errors
+    if report.at > snapshot.condor.fresh_until:
+        cause = errors.get("condor", "HTCondor has not answered")
+        yield "stale", f"The view of the queue is stale, so no worker is removed or started for jobs. {cause}"
+    if not report.subscribed:
+        yield "mesos", errors.get("mesos", "Not subscribed to Mesos. Check mesos_masters and mesos_secret")
+    if "agents" in errors:
+        yield "agents", f"The list of agents is stale. {errors['agents']}"
+    elif not snapshot.agents:
+        yield "no_agents", "Mesos has no agent, so no worker can start"
+    for backoff in snapshot.backoffs.values():
+        wait = f"; the next try is in {backoff.until - report.at:.0f} s" if backoff.until > report.at else ""
+        yield "backoff", f"{backoff.error} ({count(backoff.failures, 'failure')} in a row{wait})"
+    for host in sorted(snapshot.levers.set_aside):
+        yield "black_hole", f"{host} is set aside: jobs fail there at once, and run elsewhere. Repair and undrain it"
+    for host, lost in Counter(one.hostname for one in snapshot.workers if one.state is State.UNREACHABLE).items():
+        yield "unreachable", f"{host} is unreachable, with {count(lost, 'worker')}. Their jobs wait out job_lease"

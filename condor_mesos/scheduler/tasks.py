@@ -1,0 +1,62 @@
+"""A worker as a Mesos task."""
+
+from condor_mesos.condor.tokens import Signer
+from condor_mesos.executor.spec import Spec
+from condor_mesos.mesos import resources
+from condor_mesos.mesos.subscription import Json
+from condor_mesos.node.condor import worker_config
+from condor_mesos.planner.resources import Resources
+from condor_mesos.planner.snapshot import Worker
+from condor_mesos.scheduler.offers import Offers
+from condor_mesos.settings import Settings
+
+SHUTDOWN_GRACE = {"nanoseconds": 30 * 10**9}  # When Mesos ends an executor, an idle worker is removed within this.
+
+
+def launch(worker: Worker, offers: Offers, settings: Settings, signer: Signer) -> Json:
+    username, password = settings.registry_username, settings.registry_password
+    spec = common_spec(worker, settings)._replace(
+        cpus=int(worker.size.cpus),
+        memory=int(worker.size.memory),
+        devices=worker.gpu_ids if settings.gpu_driver == "nvidia" else (),
+        config=worker_config(settings, worker, offers.address(worker.agent_id)),
+        token=signer.for_worker(worker.name),
+        image=settings.worker_image,
+        pull=settings.worker_image_pull,
+        registry_login=(username, password.get_secret_value()) if username and password else None,
+        volumes=settings.worker_volumes,
+        environment=tuple(settings.worker_environment.items()),
+    )
+    named = worker.gpu_ids if offers.named_gpus(worker.agent_id) else ()
+    return task(worker, resources.request(worker.reserved, named), spec, settings)
+
+
+def sweep(worker: Worker, reserved: Resources, settings: Settings) -> Json:
+    return task(worker, resources.request(reserved), common_spec(worker, settings)._replace(sweep=True), settings)
+
+
+def common_spec(worker: Worker, settings: Settings) -> Spec:
+    return Spec(
+        name=worker.name,
+        cluster=settings.cluster_name,
+        worker_dir=settings.worker_dir,
+        runtime=settings.worker_runtime,
+        consul_address=settings.consul_address,
+        consul_token=settings.consul_token.get_secret_value() if settings.consul_token else None,
+        consul_service=settings.consul_service,
+    )
+
+
+def task(worker: Worker, reserved: list[Json], spec: Spec, settings: Settings) -> Json:
+    return {
+        "name": worker.name,
+        "task_id": {"value": worker.task_id},
+        "agent_id": {"value": worker.agent_id},
+        "resources": reserved,
+        "data": spec.encode(),
+        "executor": {
+            "executor_id": {"value": worker.task_id},
+            "command": {"value": f"exec {settings.executor_command}"},
+            "shutdown_grace_period": SHUTDOWN_GRACE,
+        },
+    }

@@ -1,0 +1,110 @@
+"""One spell as the leader: the watchers, the subscription, and the loop that feeds the core."""
+
+import contextlib
+import queue
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import structlog
+
+from condor_mesos.condor.messages import Login
+from condor_mesos.condor.tokens import Signer
+from condor_mesos.condor.watcher import CondorWatcher
+from condor_mesos.errors import DeposedError
+from condor_mesos.mesos.scheduler_driver import SchedulerDriver
+from condor_mesos.mesos.subscription import Json
+from condor_mesos.scheduler import events
+from condor_mesos.scheduler.agents import watch_agents
+from condor_mesos.scheduler.core import Core
+from condor_mesos.scheduler.framework import CondorScheduler, framework_info
+from condor_mesos.scheduler.status import Report
+from condor_mesos.scheduler.store import Store
+from condor_mesos.settings import Settings
+
+PASS_INTERVAL = 1  # With no event.
+RESUBSCRIBE_DELAY = 1
+
+MakeDriver = Callable[[CondorScheduler, Json, Settings, Callable[[], bool]], Any]
+
+log = structlog.get_logger()
+
+
+def own_driver(scheduler: CondorScheduler, framework: Json, settings: Settings, leads: Callable[[], bool]) -> Any:
+    return SchedulerDriver(scheduler, framework, settings.mesos_masters, settings.mesos_login, leads)
+
+
+class Term:
+    def __init__(self, settings: Settings, store: Store, signer: Signer, make_driver: MakeDriver = own_driver) -> None:
+        self._store, self._make_driver = store, make_driver
+        self._events: queue.SimpleQueue[events.Event | None] = queue.SimpleQueue()
+        self._core = Core(settings, store, signer)
+        login = Login(settings.condor_collector, signer.for_framework(), settings.cluster_name)
+        self._condor = CondorWatcher(login, self.post)
+        self._driver: Any = None
+        self._subscribe_at = 0.0
+        self._stopped = threading.Event()
+        self.report: Report | None = None
+
+    def post(self, event: events.Event | None) -> None:
+        """From any thread, or a signal handler. None only wakes the loop."""
+        self._events.put(event)
+
+    def run(self, keep_on: Callable[[], bool]) -> None:
+        """Returns when `keep_on` says so, and raises DeposedError when the lock is in doubt."""
+        threading.Thread(target=watch_agents, args=(self._core.settings, self.post, self._stopped), daemon=True).start()
+        self._condor.start(self._core.question())
+        try:
+            while keep_on():
+                self._pass()
+                self._take_events()
+        finally:
+            self._stopped.set()
+            self._unsubscribe()
+            self._condor.stop()
+
+    def _pass(self) -> None:
+        if self._store.lost.is_set():
+            raise DeposedError("the connection to ZooKeeper was interrupted")
+        try:
+            self.report = self._core.step(time.time())
+            self._condor.ask(self._core.question())
+        except DeposedError:
+            raise
+        except Exception:
+            log.exception("A pass failed")
+            self._unsubscribe()  # It may have left offers and updates unanswered, and Mesos will send them again.
+            return
+        if not self._driver and time.monotonic() >= self._subscribe_at:
+            settings = self._core.settings
+            framework = framework_info(settings, self._core.state.framework_id)
+            self._driver = self._make_driver(CondorScheduler(self.post), framework, settings, self._leads)
+            self._driver.start()
+
+    def _take_events(self) -> None:
+        batch = []
+        with contextlib.suppress(queue.Empty):
+            batch.append(self._events.get(timeout=PASS_INTERVAL))
+            batch += [self._events.get_nowait() for _ in range(self._events.qsize())]
+        for event in filter(None, batch):
+            if isinstance(event, events.Refused):
+                self._unsubscribe()
+            try:
+                self._core.handle(event, time.time())
+            except Exception:
+                log.exception("An event could not be handled", kind=type(event).__name__)
+                self._unsubscribe()
+
+    def _unsubscribe(self) -> None:
+        if self._driver:
+            self._driver.stop(failover=True)
+        self._driver, self._subscribe_at = None, time.monotonic() + RESUBSCRIBE_DELAY
+        self._core.handle(events.Disconnected(), time.time())
+
+    def _leads(self) -> bool:
+        try:
+            self._store.fence()
+        except DeposedError:
+            self._store.lost.set()
+        return not self._store.lost.is_set()

@@ -1,0 +1,68 @@
+"""Asking the leader, whichever scheduler that is."""
+
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import requests
+from requests.auth import HTTPBasicAuth
+
+from condor_mesos.errors import CondorMesosError, UnavailableError
+from condor_mesos.mesos.subscription import Json
+from condor_mesos.settings import Settings
+
+PROBE_TIMEOUT, CALL_TIMEOUT = 3, 20
+
+
+class Client:
+    def __init__(self, settings: Settings) -> None:
+        host = "127.0.0.1" if settings.api_host == "0.0.0.0" else settings.api_host
+        self._urls = [url.rstrip("/") for url in settings.api_urls] or [f"http://{host}:{settings.api_port}"]
+        self._login = settings.api_login
+
+    def status(self) -> Json:
+        return self.call("GET", "status")
+
+    def call(self, method: str, path: str) -> Json:
+        url = self._leader()
+        try:
+            response = self._request(method, f"{url}/api/v1/{path}", CALL_TIMEOUT, self._login)
+            answer: Json = response.json()
+        except requests.RequestException:
+            raise UnavailableError(f"The leader at {url} stopped answering. Try again.") from None
+        if not response.ok:
+            kind = UnavailableError if response.status_code == requests.codes.unavailable else CondorMesosError
+            raise kind(
+                answer["error"] if response.status_code == requests.codes.not_found else f"{url}: {answer['error']}"
+            )
+        return answer
+
+    def _leader(self) -> str:
+        """All are asked at once, so that a frozen one costs no time."""
+        threads = ThreadPoolExecutor(len(self._urls))
+        probes = {threads.submit(self._probe, url): url for url in self._urls}
+        threads.shutdown(wait=False)
+        for probe in as_completed(probes):
+            if not probe.result():
+                return probes[probe]
+        found = "; ".join(f"{url} {probe.result()}" for probe, url in probes.items())
+        raise UnavailableError(
+            f"No scheduler leads ({found}). Start `condor-mesos run`, point --config at its settings, "
+            "or for a local pool use `condor-mesos local exec --dir DIR -- COMMAND`."
+        )
+
+    def _probe(self, url: str) -> str:
+        """Why this one is not the leader."""
+        try:
+            response = self._request("GET", f"{url}/leader", PROBE_TIMEOUT)
+            return "" if response.json()["leading"] else "stands by, or cannot reach ZooKeeper"
+        except (requests.JSONDecodeError, KeyError, TypeError):
+            return "is not condor-mesos"
+        except requests.RequestException:
+            return "does not answer"
+
+    @staticmethod
+    def _request(method: str, url: str, timeout: float, login: tuple[str, str] | None = None) -> requests.Response:
+        with requests.Session() as session:
+            session.trust_env = False
+            # As bytes, since requests would send text as Latin-1.
+            session.auth = login and HTTPBasicAuth(login[0].encode(), login[1].encode())
+            return session.request(method, url, timeout=timeout)
