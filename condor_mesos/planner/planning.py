@@ -1,14 +1,14 @@
 """One pass: serve each shape from free slots, then from workers on their way, then from new ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from condor_mesos.planner import retirement
 from condor_mesos.planner.actions import Launch, Plan, Waiting
 from condor_mesos.planner.machines import Machines
 from condor_mesos.planner.profile import Profile, profiles_of
-from condor_mesos.planner.resources import SMALLEST_JOB, pack
-from condor_mesos.planner.snapshot import Shape, Snapshot, Stall, State, Verdict
+from condor_mesos.planner.resources import SMALLEST_JOB, Resources, pack
+from condor_mesos.planner.snapshot import Agent, Shape, Snapshot, Stall, State, Verdict
 from condor_mesos.planner.supply import Arrivals, Vacancies
 from condor_mesos.settings import Settings
 
@@ -18,6 +18,22 @@ STALL_RETRY = 600  # After this many seconds a stalled shape gets room for one j
 
 def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     return Pass(snapshot, settings, now).run()
+
+
+def obstacles(snapshot: Snapshot, profiles: Mapping[str, Profile]) -> list[tuple[Agent, str, tuple[str, str]]]:
+    """The agents that are kept from taking workers, failing ones first: each with its profile, code and reason."""
+    found = []
+    for agent in snapshot.agents:
+        if backoff := snapshot.backoffs.get(agent.id):
+            why = "backoff", f"no healthy agent has room; on {agent.hostname}, {backoff.error}"
+        elif agent.hostname in snapshot.levers.drained:
+            why = "drained", f"no other agent has room, and {agent.hostname} is drained; see `condor-mesos undrain`"
+        elif not agent.active:
+            why = "inactive", f"no other agent has room, and {agent.hostname} is not active in Mesos"
+        else:
+            continue
+        found.append((agent, profiles[agent.id].key, why))
+    return sorted(found, key=lambda obstacle: obstacle[2][0])
 
 
 class Pass:
@@ -35,16 +51,26 @@ class Pass:
             going |= retirement.overdue(snapshot, settings, going)
             going |= retirement.outdated(snapshot, by_agent, settings, now, going)
         self.machines = Machines(snapshot, by_agent, settings, now, self.plan)
-        self.vacancies, self.unclaimed, self.arrivals = Vacancies(), Vacancies(), Arrivals()
+        self.vacancies, self.unclaimed = Vacancies(), Vacancies()
+        self.arrivals, self.booked = Arrivals(), Arrivals()
+        self.obstacles = obstacles(snapshot, by_agent)
         self.needed: set[str] = set()
         self.teachers: set[tuple[str, bool]] = set()  # The kinds whose ad is about to be seen, with or without GPUs.
-        self.standing = {worker.name for worker in snapshot.workers if worker.standing and not worker.retiring}
+        self.standing = {
+            worker.name
+            for worker in snapshot.workers
+            if worker.standing and not worker.retiring and worker.state is not State.ORPHANED
+        }
         self.new_standing = 0
         self.take_stock()
 
     def take_stock(self) -> None:
+        for worker in self.snapshot.workers:
+            # An idle worker has shown its ad, and will be gone in a moment if it is retiring.
+            if (slot := self.view.slots.get(worker.name)) and not slot.jobs:
+                self.expect_ad(worker.kind, worker.size)
         for worker in retirement.serving(self.snapshot, self.plan.retirements):
-            self.teachers |= {(worker.kind, False), (worker.kind, bool(worker.size.gpus))}
+            self.expect_ad(worker.kind, worker.size)
             if slot := self.view.slots.get(worker.name):
                 self.vacancies.add(worker.profile, worker.name, worker.hostname, slot.free)
                 if self.view.taken_at - slot.changed_at > self.settings.claim_timeout:
@@ -53,6 +79,11 @@ class Pass:
             silent_since = max(worker.changed_at, self.view.missing_since.get(worker.name, self.now))
             if worker.state is State.STARTING or self.now - silent_since < SILENCE_GRACE:
                 self.arrivals.add(worker.profile, worker.hostname, worker.size)
+
+    def expect_ad(self, kind: str, size: Resources) -> None:
+        self.teachers.add((kind, False))
+        if size.gpus:
+            self.teachers.add((kind, True))
 
     def run(self) -> Plan:
         if self.acting:
@@ -91,20 +122,20 @@ class Pass:
         allowed = self.allowance(shape, fits)
         left = allowed
         for key, verdict in fits.items():
-            for worker, placed in self.vacancies.fill(key, verdict, left):
-                if worker not in self.plan.retirements:
-                    self.needed.add(worker)
-                    self.machines.keep(worker)
-                    left -= placed
+            for worker, placed in self.vacancies.fill(key, verdict, left, self.plan.retirements):
+                self.needed.add(worker)
+                self.machines.keep(worker)
+                left -= placed
         yield Waiting(shape.job_ids, allowed - left, "matching", "a free slot fits; HTCondor is about to match them")
         coming = self.arrivals.fill(fits, left)
         coming += self.start(fits, left - coming, f"jobs {shape.job_ids} are waiting")
         yield Waiting(shape.job_ids, coming, "starting", "workers are starting for them")
         left -= coming
-        booked = self.book(fits, left, f"jobs {shape.job_ids}")
+        booked = self.booked.fill(fits, left)
+        booked += self.book(fits, left - booked, f"jobs {shape.job_ids}")
         yield Waiting(shape.job_ids, booked, "offers", "room is being freed, or Mesos is about to offer it")
         if left > booked:
-            yield Waiting(shape.job_ids, left - booked, *self.obstacle())
+            yield Waiting(shape.job_ids, left - booked, *self.obstacle(fits))
         reason = "a slot that fits stayed unclaimed, so HTCondor holds them back; see `condor_q -better-analyze`"
         yield Waiting(shape.job_ids, shape.demand - allowed, "unclaimed", reason)
 
@@ -118,20 +149,20 @@ class Pass:
         if not stall or stall.demand != shape.demand:
             return shape.demand
         self.plan.stalls[shape.key] = stall
-        return int(self.now - stall.at > STALL_RETRY)
+        return min(shape.demand, int(self.now - stall.at > STALL_RETRY))
 
     def start(self, fits: dict[str, Verdict], jobs: int, reason: str) -> int:
         """Launch workers for up to `jobs`; return how many they hold."""
         left = jobs
         for key, verdict in fits.items():
             profile = self.profiles[key]
-            standard = profile.sizes()[1].covers(verdict.request)
             launches = self.machines.launches(profile, verdict.request, verdict.hosts, reason, standing=False)
             while left and (launch := next(launches, None)):
                 placed, rest = pack(launch.size, verdict.request, left)
                 left -= placed
                 self.arrivals.add(key, launch.agent.hostname, rest)
-                self.add(replace(launch, standing=True) if standard and self.shortfall() > 0 else launch)
+                standing = self.shortfall() > 0 and profile.sizes()[1].covers(verdict.request)
+                self.add(replace(launch, standing=True) if standing else launch)
         return jobs - left
 
     def book(self, fits: dict[str, Verdict], jobs: int, purpose: str) -> int:
@@ -139,23 +170,27 @@ class Pass:
         left = jobs
         for make_way_for in ("", purpose):
             for key, verdict in fits.items():
-                sizes = self.machines.bookings(self.profiles[key], verdict.request, verdict.hosts, make_way_for)
-                while left and (size := next(sizes, None)):
-                    left -= pack(size, verdict.request, left)[0]
+                profile = self.profiles[key]
+                bookings = self.machines.bookings(profile, verdict.request, verdict.hosts, make_way_for)
+                while left and (booking := next(bookings, None)):
+                    hostname, size = booking
+                    placed, rest = pack(size, verdict.request, left)
+                    left -= placed
+                    self.booked.add(key, hostname, rest)
+                    self.expect_ad(profile.kind, size)
         return jobs - left
 
     def add(self, launch: Launch) -> None:
         self.plan.launches.append(launch)
         self.new_standing += launch.standing
-        self.teachers |= {(launch.profile.kind, False), (launch.profile.kind, bool(launch.size.gpus))}
+        self.expect_ad(launch.profile.kind, launch.size)
 
     def refuse(self, shape: Shape, verdicts: dict[str, Verdict]) -> Waiting:
         """No profile is known to fit. Where only unknown attributes decide, one worker starts to show them."""
         unknown = {key: verdict for key, verdict in verdicts.items() if verdict.unknown}
         for key, verdict in unknown.items():
             if shape.demand and (self.profiles[key].kind, bool(verdict.request.gpus)) not in self.teachers:
-                purpose = f"jobs {shape.job_ids} ask about attributes that no worker has shown yet"
-                _ = self.start({key: verdict}, 1, purpose) or self.book({key: verdict}, 1, f"jobs {shape.job_ids}")
+                self.learn(shape, key, verdict)
         if not verdicts:
             reason = "they are being matched" if self.profiles else "Mesos has no agent"
             return Waiting(shape.job_ids, shape.idle, "no_agents" if not self.profiles else "matching", reason)
@@ -165,22 +200,28 @@ class Pass:
             shape.job_ids, shape.idle, "learning" if unknown else "no_match", verdict.refusal, verdict.clause
         )
 
+    def learn(self, shape: Shape, key: str, verdict: Verdict) -> None:
+        """Best is a worker that can go on to run the job, but any will do: no room is cleared for a large one."""
+        reason = f"jobs {shape.job_ids} ask about attributes that no worker has shown yet"
+        smallest = {key: Verdict(SMALLEST_JOB._replace(gpus=min(verdict.request.gpus, 1)))}
+        if not (self.start({key: verdict}, 1, reason) or self.start(smallest, 1, reason)):
+            self.book(smallest, 1, f"jobs {shape.job_ids}")
+
     @staticmethod
     def nearness(profile: Profile, verdict: Verdict) -> tuple[bool, float, float]:
         return profile.total.covers(verdict.request), profile.total.cpus, profile.total.memory
 
-    def obstacle(self) -> tuple[str, str]:
-        if self.machines.places_soon <= 0:
+    def obstacle(self, fits: dict[str, Verdict]) -> tuple[str, str]:
+        if self.machines.at_limit:
             return "max_workers", f"the pool is at its limit; raise max_workers ({self.settings.max_workers}) for more"
-        for backoff in self.snapshot.backoffs.values():
-            return "backoff", f"no healthy agent has room; on another, {backoff.error}"
-        if self.snapshot.levers.drained:
-            return "drained", "no agent has room but drained ones; `condor-mesos undrain` gives them back"
+        for agent, profile, why in self.obstacles:
+            if (verdict := fits.get(profile)) and (verdict.hosts is None or agent.hostname in verdict.hosts):
+                return why
         return "full", "every agent that fits them is full"
 
     def shortfall(self) -> int:
         wanted = self.settings.number_of_wn_instances - self.new_standing
-        return wanted - len(self.standing) + len(self.standing & self.plan.retirements.keys())
+        return wanted - len(self.standing) + len(self.plan.retirements.keys() & self.standing)
 
     def keep_minimum(self) -> None:
         missing = self.shortfall()
@@ -190,6 +231,6 @@ class Pass:
                 self.add(launch)
                 missing -= 1
         for profile in self.profiles.values():
-            sizes = self.machines.bookings(profile, SMALLEST_JOB, None, make_way_for="")
-            while missing > 0 and next(sizes, None):
+            bookings = self.machines.bookings(profile, SMALLEST_JOB, None, make_way_for="")
+            while missing > 0 and next(bookings, None):
                 missing -= 1

@@ -43,7 +43,7 @@ class Profile:
             int(total * share + EPSILON) if own is None else 0
             for own, total in zip(self.fixed, self.total, strict=True)
         )
-        grown = least if standard.covers(request) else least.at_least(request.rounded())
+        grown = least.rounded() if request.memory > standard.memory else least
         return least, grown.at_least(Resources(*shares))
 
     def largest_in(self, room: Resources) -> Resources:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from condor_mesos.units import count
@@ -34,10 +35,10 @@ class Resources(NamedTuple):
         return Resources(self[0] - other[0], self[1] - other[1], self[2] - other[2], self[3] - other[3])
 
     def at_most(self, other: Resources) -> Resources:
-        return Resources(*map(min, self, other))
+        return Resources._make(map(min, self, other))
 
     def at_least(self, other: Resources) -> Resources:
-        return Resources(*map(max, self, other))
+        return Resources._make(map(max, self, other))
 
     def rounded(self) -> Resources:
         """What the startd sets aside for this request, if it has that much."""
@@ -50,6 +51,10 @@ class Resources(NamedTuple):
 
 NOTHING = Resources()
 SMALLEST_JOB = Resources(cpus=1, memory=1, disk=1)
+
+
+def total(amounts: Sequence[Resources]) -> Resources:
+    return amounts[0] if len(amounts) == 1 else Resources(*map(sum, zip(*amounts, strict=True)))
 
 
 def pack(free: Resources, request: Resources, jobs: int) -> tuple[int, Resources]:

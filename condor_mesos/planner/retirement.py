@@ -9,11 +9,8 @@ from condor_mesos.units import format_duration
 
 
 def serving(snapshot: Snapshot, going: Collection[str]) -> Iterator[Worker]:
-    return (
-        worker
-        for worker in snapshot.workers
-        if worker.state in (State.STARTING, State.RUNNING) and not worker.retiring and worker.name not in going
-    )
+    states = State.STARTING, State.RUNNING
+    return (one for one in snapshot.workers if one.state in states and not one.retiring and one.name not in going)
 
 
 def drained(snapshot: Snapshot) -> dict[str, str]:
@@ -39,12 +36,16 @@ def outdated(
     busy = {name for name, slot in slots.items() if slot.jobs}
     budget = settings.disruption_budget
     allowed = max(1, len(slots) * int(budget[:-1]) // 100) if budget.endswith("%") else int(budget)
-    allowed -= sum(worker.name in busy and (worker.retiring or worker.name in going) for worker in snapshot.workers)
+    allowed -= sum(
+        worker.retiring or worker.name in going or worker.state is State.ORPHANED
+        for worker in snapshot.workers
+        if worker.name in busy
+    )
     chosen = {}
     for worker in serving(snapshot, going):
         if worker.agent_id in profiles and worker.profile != profiles[worker.agent_id].key:
             reason = "the workers' settings have changed"
-        elif now - worker.launched_at > settings.max_worker_age:
+        elif worker.name in slots and now - worker.launched_at > settings.max_worker_age:
             reason = f"it is older than {format_duration(settings.max_worker_age)}"
         else:
             continue

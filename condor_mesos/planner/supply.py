@@ -1,11 +1,15 @@
 """Free room in the workers that exist or are on their way."""
 
 import bisect
+import functools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 from condor_mesos.planner.resources import SMALLEST_JOB, Resources, pack
+from condor_mesos.planner.shortlist import Shortlist
 from condor_mesos.planner.snapshot import Verdict
 
 
@@ -30,13 +34,15 @@ class Vacancies:
     def any_fits(self, profile: str, verdict: Verdict) -> bool:
         return any(True for _ in self._fitting(profile, verdict))
 
-    def fill(self, profile: str, verdict: Verdict, jobs: int) -> Iterator[tuple[str, int]]:
+    def fill(self, profile: str, verdict: Verdict, jobs: int, going: Container[str]) -> Iterator[tuple[str, int]]:
         """Place up to `jobs`, tightest fit first as the negotiator does. Yields each worker and its number of jobs."""
         leftovers = []
         for shelf, index in self._fitting(profile, verdict):
             if not jobs:
                 break
             vacancy = shelf.pop(index)
+            if vacancy.worker in going:
+                continue
             placed, rest = pack(vacancy.free, verdict.request, jobs)
             jobs -= placed
             leftovers.append((vacancy.worker, vacancy.hostname, rest))
@@ -60,6 +66,13 @@ class Vacancies:
                 del shelves[key]
 
 
+@dataclass(slots=True)
+class Room:
+    profile: str
+    hostname: str
+    free: Resources
+
+
 class Arrivals:
     """Room in workers that have not joined yet.
 
@@ -67,27 +80,26 @@ class Arrivals:
     """
 
     def __init__(self) -> None:
-        self._rooms: dict[int, tuple[str, str, Resources]] = {}
-        self._count = 0
+        self._rooms: list[Room] = []
+        self._shortlists: dict[tuple[object, ...], tuple[Shortlist[Room], int]] = {}  # With the rooms each has seen.
 
     def add(self, profile: str, hostname: str, free: Resources) -> None:
         if free.covers(SMALLEST_JOB):
-            self._count += 1
-            self._rooms[self._count] = profile, hostname, free
+            self._rooms.append(Room(profile, hostname, free))
 
     def fill(self, verdicts: dict[str, Verdict], jobs: int) -> int:
         """Place up to `jobs`; return how many found room."""
-        left, full = jobs, []
-        for number, (profile, hostname, free) in self._rooms.items():
+        least = functools.reduce(Resources.at_most, {verdict.request for verdict in verdicts.values()})
+        key = least.cpus, least.gpus, *verdicts
+        shortlist, seen = self._shortlists.get(key) or (Shortlist[Room](attrgetter("free")), 0)
+        shortlist.extend(room for room in self._rooms[seen:] if room.profile in verdicts)
+        self._shortlists[key] = shortlist, len(self._rooms)
+        left = jobs
+        for room in shortlist.covering(least):
             if not left:
                 break
-            verdict = verdicts.get(profile)
-            if verdict and free.covers(verdict.request) and (verdict.hosts is None or hostname in verdict.hosts):
-                placed, rest = pack(free, verdict.request, left)
+            verdict = verdicts[room.profile]
+            if room.free.covers(verdict.request) and (verdict.hosts is None or room.hostname in verdict.hosts):
+                placed, room.free = pack(room.free, verdict.request, left)
                 left -= placed
-                self._rooms[number] = profile, hostname, rest
-                if not rest.covers(SMALLEST_JOB):
-                    full.append(number)
-        for number in full:
-            del self._rooms[number]
         return jobs - left
