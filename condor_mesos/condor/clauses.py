@@ -7,7 +7,18 @@ TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])*\'|=\?=|&&|\|\||.', re.
 
 def split(expression: str) -> list[str]:
     """The operands of the outermost `&&`s, without their parentheses."""
-    text = expression.strip()
+    clauses, pending = [], [expression]
+    while pending:
+        text = pending.pop().strip()
+        if parts := operands(text):
+            pending += reversed(parts)
+        else:
+            clauses.append(text)
+    return clauses
+
+
+def operands(text: str) -> list[str]:
+    """One level down: what is inside the parentheses or between the `&&`s. Nothing for a single condition."""
     outermost, depth = [], 0
     for token in TOKEN.finditer(text):
         depth -= token[0] in ")]}"
@@ -16,9 +27,9 @@ def split(expression: str) -> list[str]:
         depth += token[0] in "([{"
     words = [token[0] for token in outermost]
     if words == ["(", ")"]:
-        return split(text[1:-1])
+        return [text[1:-1]]
     if "&&" not in words or "||" in words or "?" in words:  # Those two bind more loosely.
-        return [text]
+        return []
     cuts = [token for token in outermost if token[0] == "&&"]
     bounds = zip([0, *(cut.end() for cut in cuts)], [*(cut.start() for cut in cuts), len(text)], strict=True)
-    return [clause for start, end in bounds for clause in split(text[start:end])]
+    return [text[start:end] for start, end in bounds]

@@ -5,6 +5,7 @@ import platform
 from collections.abc import Callable, Mapping
 
 import classad2
+import htcondor2  # noqa: F401  Loading it gives classad2 HTCondor's functions and its rules for unscoped names.
 from classad2 import ClassAd, ExprTree
 
 from condor_mesos.condor import clauses
@@ -38,7 +39,7 @@ def sizes(size: Resources) -> dict[str, int]:
 
 def references(job: ClassAd, expression: str) -> set[str]:
     """The worker's attributes that an expression reads, directly or through the job's."""
-    return {name.lower().removeprefix("target.") for name in job.externalRefs(ExprTree(expression))}
+    return {name.lower().removeprefix("target.") for name in job.externalRefs(ExprTree(expression)) if name}
 
 
 def evaluate(expression: ExprTree, own: ClassAd, other: ClassAd) -> object:
@@ -60,8 +61,9 @@ class Model:
         devices = [name for name in self.ad if name.startswith("GPUs_") and isinstance(self.ad[name], ClassAd)]
         self._device = devices[0] if devices else "[]"
 
-    def resize(self, size: Resources) -> None:
+    def resize(self, size: Resources, host: str) -> None:
         self.ad.update(sizes(size))
+        self.ad.update(dict.fromkeys(HOST_ATTRIBUTES, host))
         self.ad["AvailableGPUs"] = ExprTree("{" + ", ".join([self._device] * int(size.gpus)) + "}")
 
     def failures(self, job: ClassAd, host: str) -> list[str]:
@@ -72,6 +74,7 @@ class Model:
         failed = [
             clause
             for own, other in sides
+            if "Requirements" in own
             for clause in clauses.split(str(own.lookup("Requirements")))
             if not holds(clause, own, other)
         ]
@@ -94,16 +97,16 @@ class Matcher:
         if job.get("JobUniverse") == PARALLEL_UNIVERSE:
             return Verdict(SMALLEST_JOB, "workers do not run the parallel universe; use request_cpus on one worker")
         largest = profile.largest_in(profile.total).at_most(profile.total.at_least(profile.sizes()[0]))
+        hosts = sorted(self._question.hosts[profile.key])
         model = self._models[profile.key, False]
-        model.resize(profile.sizes()[1].at_most(largest))
+        model.resize(profile.sizes()[1].at_most(largest), hosts[0])
         request = read_request(job, model.ad)
         if isinstance(request, str):
             refusal = f"their {request} is not a number on a worker; correct it with condor_qedit"
             return Verdict(SMALLEST_JOB, refusal, f"{request} = {job.lookup(request)}")
         least, most = profile.sizes(request)
         model = self._models[profile.key, bool(request.gpus)]
-        model.resize(most.at_most(largest))
-        hosts = sorted(self._question.hosts[profile.key])
+        model.resize(most.at_most(largest), hosts[0])
         by_host = {name.lower() for name in HOST_ATTRIBUTES} & references(job, "Requirements")
         failures = {host: model.failures(job, host) for host in (hosts if by_host else hosts[:1])}
         if not largest.covers(least):

@@ -31,6 +31,8 @@ class Signer:
             ) from None
         # HKDF-SHA256 of the key, which HTCondor ends at the first NUL and doubles when it is named POOL.
         material = key.partition(b"\0")[0] * 2
+        if not material:
+            raise SettingsError(f"HTCondor's signing key {key_file} is empty. Copy the pool's POOL key there.")
         self._secret = hmac.digest(hmac.digest(b"htcondor", material, "sha256"), b"master jwt\x01", "sha256")
         self._domain = trust_domain
 

@@ -1,0 +1,204 @@
+"""Judging real ClassAds against workers that do not exist yet."""
+
+import pytest
+from classad2 import ClassAd
+
+from condor_mesos.condor import clauses, limits
+from condor_mesos.condor.matching import Matcher
+from condor_mesos.condor.messages import Question, ad_key
+from condor_mesos.planner.profile import profile_of
+from condor_mesos.planner.resources import Resources
+from condor_mesos.settings import Settings
+from tests.unit.builders import agent
+
+USUAL = (
+    '(TARGET.Arch isnt undefined) && (TARGET.OpSys == "LINUX") && (TARGET.Disk >= RequestDisk)'
+    " && (TARGET.Memory >= RequestMemory) && (TARGET.Cpus >= RequestCpus) && (TARGET.HasFileTransfer)"
+)
+LEARNED = """
+    Arch = "X86_64"; OpSys = "LINUX"; OpSysAndVer = "Debian13"; HasFileTransfer = true; Machine = "teacher";
+    Cpus = 1; Memory = 128; Disk = 1024; Start = true; Requirements = START && WithinResourceLimits;
+    WithinResourceLimits = MY.Cpus >= TARGET.RequestCpus && MY.Memory >= TARGET.RequestMemory
+"""
+CENTOS = 'TARGET.OpSysAndVer == "CentOS7"'
+
+
+def job(requires="true", **attributes):
+    attributes = {"JobUniverse": 5, "RequestCpus": 1, "RequestMemory": 128, "RequestDisk": 100} | attributes
+    own = "; ".join(f"{name} = {value}" for name, value in attributes.items())
+    return ClassAd(f"[{own}; Requirements = ({requires}) && {USUAL}]")
+
+
+def judge(ad, learned=None, gpus=0, taught_with_gpus=False, **settings):
+    profile = profile_of("default", agent(gpus=gpus).total, Settings(**settings))
+    ads = {ad_key(profile.kind, taught_with_gpus): f"[{learned}]"} if learned else {}
+    return Matcher(Question((profile,), {profile.key: frozenset({"a", "b"})}, ads)).judge(ad)[profile.key]
+
+
+@pytest.mark.parametrize("learned", [None, LEARNED])
+class TestWithOrWithoutALearnedAd:
+    def test_an_ordinary_job_fits_and_its_request_is_in_mebibytes(self, learned):
+        verdict = judge(job(RequestCpus=2, RequestMemory=1500.5, RequestDisk=2049), learned)
+        assert (verdict.refusal, verdict.hosts, verdict.request) == ("", None, Resources(2, 1501, 3))
+
+    def test_a_job_larger_than_the_configured_worker_fits(self, learned):
+        assert not judge(job(RequestCpus=8, RequestMemory=16384), learned, cpu_x_wn=1, ram_x_wn=1000).refusal
+
+    @pytest.mark.parametrize(
+        ("asks", "clause", "words"),
+        [
+            ({"RequestCpus": 64}, "TARGET.Cpus >= RequestCpus", "64 cores, and an agent holds 8 cores"),
+            ({"RequestMemory": 16385}, "TARGET.Memory >= RequestMemory", "16,385 MiB of memory"),
+            ({"RequestDisk": 2**30}, "TARGET.Disk >= RequestDisk", "MiB of disk"),
+            ({"RequestGPUs": 1}, "TARGET.GPUs >= RequestGPUs", "1 GPU, and an agent holds 0 GPUs"),
+        ],
+    )
+    def test_a_job_larger_than_the_agent_is_refused_with_its_clause(self, learned, asks, clause, words):
+        verdict = judge(job(**asks), learned)
+        assert (verdict.clause, verdict.unknown) == (clause, False)
+        assert words in verdict.refusal
+
+    def test_a_worker_larger_than_the_agent_is_the_reason(self, learned):
+        assert "configured worker size" in judge(job(), learned, cpu_x_wn=16).refusal
+
+    def test_a_pinned_job_runs_only_on_its_host(self, learned):
+        verdict = judge(job('Machine == "b" || Machine == "elsewhere"'), learned)
+        assert (verdict.refusal, verdict.hosts) == ("", {"b"})
+
+    def test_a_host_may_be_named_through_an_attribute_of_the_job(self, learned):
+        assert judge(job("MY.Elsewhere", Elsewhere='TARGET.Machine != "a"'), learned).hosts == {"b"}
+
+    def test_a_job_pinned_to_unknown_hosts_is_refused(self, learned):
+        verdict = judge(job('TARGET.Machine == "elsewhere"'), learned)
+        assert (verdict.clause, verdict.unknown) == ('TARGET.Machine == "elsewhere"', False)
+
+    @pytest.mark.parametrize(
+        ("expression", "memory"),
+        [
+            ("ifThenElse(MemoryUsage isnt undefined, MemoryUsage, 1)", 1),
+            ("1000 * (NumHolds + 1)", 3000),
+            ("RequestCpus * 700", 700),
+            ("TARGET.TotalSlotMemory / 2", 1000),
+        ],
+    )
+    def test_a_request_may_be_an_expression(self, learned, expression, memory):
+        verdict = judge(job(RequestMemory=expression, NumHolds=2), learned, ram_x_wn=2000)
+        assert (verdict.refusal, verdict.request.memory) == ("", memory)
+
+    @pytest.mark.parametrize("expression", ['"lots"', "Missing * 2", "1 / 0", "{1}", 'real("INF")'])
+    def test_a_request_that_is_no_number_is_the_reason(self, learned, expression):
+        assert "RequestMemory is not a number" in judge(job(RequestMemory=expression), learned).refusal
+
+    def test_configured_attributes_decide(self, learned):
+        north = 'TARGET.Site == "north"'
+        assert not judge(
+            job(f"{north} && HasData"), learned, worker_attributes={"Site": "north", "HasData": True}
+        ).refusal
+        verdict = judge(job(north), learned, worker_attributes={"Site": "south"})
+        assert (verdict.clause, verdict.unknown) == (north, False)
+
+    def test_quotes_in_an_attribute_stay_text(self, learned):
+        assert judge(job('Site == "x"'), learned, worker_attributes={"Site": '"x"'}).refusal
+
+    def test_a_job_whose_time_has_not_come_starts_nothing(self, learned):
+        verdict = judge(job("time() >= DeferralTime - 300", DeferralTime=2**40), learned)
+        assert "not their time" in verdict.refusal
+        assert not verdict.unknown
+
+    def test_the_parallel_universe_is_refused(self, learned):
+        assert "parallel universe" in judge(job(JobUniverse=11), learned).refusal
+
+    def test_a_job_with_no_requirements_at_all_is_refused(self, learned):
+        assert judge(ClassAd({"RequestCpus": 1, "RequestMemory": 1}), learned).refusal
+
+
+def test_an_attribute_is_unknown_until_a_worker_has_shown_it():
+    before, after = judge(job(CENTOS)), judge(job(CENTOS), LEARNED)
+    assert (before.unknown, before.clause) == (True, CENTOS)
+    assert (after.unknown, after.refusal) == (False, f"no worker meets {CENTOS}")
+    assert not judge(job(CENTOS), LEARNED.replace("Debian13", "CentOS7")).refusal
+
+
+def test_a_certain_refusal_outweighs_an_unknown_attribute():
+    verdict = judge(job(f"{CENTOS} && TARGET.Site == 1"), worker_attributes={"Site": 2})
+    assert (verdict.unknown, verdict.clause) == (False, "TARGET.Site == 1")
+
+
+def test_an_ad_learned_under_other_settings_does_not_count():
+    old, new = (profile_of("default", agent().total, Settings(worker_image=image)) for image in ("old", "new"))
+    question = Question((new,), {new.key: frozenset({"a"})}, {old.kind: f"[{LEARNED}]"})
+    assert Matcher(question).judge(job(CENTOS))[new.key].unknown
+
+
+def test_the_workers_own_requirements_count():
+    picky = LEARNED.replace("Start = true", "Start = TARGET.Project =?= 7")
+    assert judge(job(), picky).clause == "START"
+    assert not judge(job(Project=7), picky).refusal
+
+
+def test_a_gpus_properties_are_learned_only_from_a_worker_that_has_one():
+    wants = "countMatches(MY.RequireGPUs, TARGET.AvailableGPUs) >= RequestGPUs"
+    modern, future = (job(wants, RequestGPUs=2, RequireGPUs=f"Capability >= {least}") for least in (7, 99))
+    with_gpu = f"{LEARNED}; GPUs_GPU_a0 = [Capability = 8.0]"
+    assert judge(modern, gpus=2).unknown
+    assert judge(modern, LEARNED, gpus=2).unknown
+    assert not judge(modern, with_gpu, gpus=2, taught_with_gpus=True).refusal
+    verdict = judge(future, with_gpu, gpus=2, taught_with_gpus=True)
+    assert (verdict.unknown, "countMatches" in verdict.clause) == (False, True)
+
+
+def test_a_plain_gpu_job_needs_nothing_learned():
+    verdict = judge(job("TARGET.GPUs >= RequestGPUs", RequestGPUs=1), gpus=2, cpu_x_wn=1)
+    assert (verdict.refusal, verdict.request.gpus) == ("", 1)
+
+
+def test_a_verdict_does_not_depend_on_the_jobs_judged_before():
+    profile = profile_of("default", agent().total, Settings())
+    matcher = Matcher(Question((profile,), {profile.key: frozenset({"a"})}))
+    asks = job(RequestMemory='TARGET.Machine =?= "a" ? 500 : 900')
+    assert matcher.judge(asks) == matcher.judge(asks)
+
+
+@pytest.mark.parametrize(
+    ("expression", "parts"),
+    [
+        ("((a) && (b && c))", ["a", "b", "c"]),
+        ("(a || b) && f(c && d, {e})", ["a || b", "f(c && d, {e})"]),
+        ("a && b || c", ["a && b || c"]),
+        ("a && b ? c : d", ["a && b ? c : d"]),
+        ("a =?= 1 && !(b && c)", ["a =?= 1", "!(b && c)"]),
+        (r'a == "\") && (" && b', [r'a == "\") && ("', "b"]),
+        ("(a) + (b)", ["(a) + (b)"]),
+    ],
+)
+def test_requirements_split_at_their_outermost_ands(expression, parts):
+    assert clauses.split(expression) == parts
+
+
+def test_requirements_nested_hundreds_deep_are_split():
+    assert len(clauses.split("(" * 600 + "a" + " && b)" * 600)) == 601
+
+
+class TestConcurrencyLimits:
+    def test_names_have_weights_and_no_case(self):
+        assert limits.parse("Matlab, db.big:2.5 x:0") == {"matlab": 1, "db.big": 2.5, "x": 1}
+
+    def test_running_jobs_and_earlier_shapes_use_a_limit_up(self):
+        allowances = limits.Allowances({"db_LIMIT": "10"}.get, [("db:2", 2)])
+        assert allowances.take("db", 3) == (3, "")
+        assert allowances.take("db:2", 500) == (1, "the concurrency limit db (10) is reached")
+        assert allowances.take("db:2", 500)[0] == 0
+
+    def test_the_tightest_limit_decides(self):
+        jobs, reason = limits.Allowances({"a_LIMIT": "5", "b_LIMIT": "2", "c_LIMIT": "3"}.get, []).take("a,b,c", 9)
+        assert (jobs, "limit b" in reason) == (2, True)
+
+    def test_a_limit_falls_back_to_its_groups_default_and_then_the_general_one(self):
+        knobs = {"CONCURRENCY_LIMIT_DEFAULT_big": "3", "CONCURRENCY_LIMIT_DEFAULT": "7"}
+        assert [limits.Allowances(knobs.get, []).take(name, 99)[0] for name in ("big.x", "big", "other.x")] == [3, 7, 7]
+
+    def test_a_limit_that_is_not_set_holds_nothing_back(self):
+        assert limits.Allowances({}.get, [("db", 99)]).take("db", 500) == (500, "")
+
+    def test_a_limit_lowered_below_its_use_allows_none(self):
+        assert limits.Allowances({"db_LIMIT": "1"}.get, [("db", 5)]).take("db", 9)[0] == 0
