@@ -25,7 +25,7 @@ class Unquoted(str):
 
 def shaped(pattern: str, advice: str) -> AfterValidator:
     def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
+        if not re.fullmatch(pattern, text, re.ASCII):
             raise ValueError(advice)
         return text
 
@@ -38,6 +38,23 @@ def then(parse: Callable[[object], object], finish: Callable[[float], float]) ->
         return finish(number) if isinstance(number, float) and math.isfinite(number) else number
 
     return BeforeValidator(run)
+
+
+def tidy(value: object) -> object:
+    """Without the spaces around a text or a list's items, and without blank items."""
+    if isinstance(value, list):
+        return [item for item in map(tidy, value) if item not in (None, "")]
+    return value.strip() if isinstance(value, str) else value
+
+
+def without_blanks(value: object) -> object:
+    return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
+
+
+def with_valid_port(address: str) -> str:
+    if int(address.rpartition(":")[2]) > 65535:
+        raise ValueError("a port is at most 65535")
+    return address
 
 
 def split_commas(value: object) -> object:
@@ -76,9 +93,13 @@ Duration = Annotated[
 ]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Text = Annotated[str, shaped(r"[^\0]*", "remove the NUL character")]
-Word = Annotated[str, shaped(r"[A-Za-z0-9][\w.-]{0,99}", "use letters, digits, '.', '_' and '-' only")]
+Word = Annotated[str, shaped(r"[A-Za-z0-9][\w.-]{0,99}", "use ASCII letters, digits, '.', '_' and '-' only")]
 AbsolutePath = Annotated[str, shaped(r"/[^\0\n]*", "give an absolute path")]
-Address = Annotated[str, shaped(r"[A-Za-z0-9][\w.-]*:[1-9]\d{0,4}", "write host:port, such as 10.0.0.5:5050")]
+Address = Annotated[
+    str,
+    shaped(r"[A-Za-z0-9][\w.-]*:[1-9]\d{0,4}", "write host:port, such as 10.0.0.5:5050"),
+    AfterValidator(with_valid_port),
+]
 Addresses = Annotated[tuple[Address, ...], Field(min_length=1), BeforeValidator(split_commas)]
 Url = Annotated[str, shaped(r"https?://[\w.-]+(:\d{1,5})?/?", "write a URL such as http://10.0.0.5:8080")]
 Urls = Annotated[tuple[Url, ...], BeforeValidator(split_commas)]
@@ -88,9 +109,11 @@ Volume = Annotated[
 ]
 Volumes = Annotated[tuple[Volume, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Identifier = Annotated[str, shaped(NAME, "use letters, digits and '_', and do not start with a digit")]
-Attributes = dict[
-    Annotated[Identifier, AfterValidator(attribute_name)], Annotated[Any, BeforeValidator(attribute_value)]
+Attributes = Annotated[
+    dict[Annotated[Identifier, AfterValidator(attribute_name)], Annotated[Any, BeforeValidator(attribute_value)]],
+    BeforeValidator(without_blanks),
 ]
+Environment = Annotated[dict[Identifier, Text], BeforeValidator(without_blanks)]
 Budget = Annotated[
     str,
     shaped(r"[1-9]\d{0,5}|([1-9]\d?|100)%", "write a number of workers or a share, such as 2 or 10%"),

@@ -1,6 +1,7 @@
 """The one model of every setting, whether it comes from a file, the environment or a flag."""
 
 import difflib
+import re
 import socket
 from typing import Any, Self
 
@@ -20,7 +21,7 @@ def setting(default: Any, description: str, example: Any = None) -> Any:
 class WorkerShape(BaseModel):
     """The settings that a named pool may override."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
 
     cpu_x_wn: t.Cores | None = setting(None, "Cores of one worker. With ram_x_wn unset too, it fills its agent.", 2)
     ram_x_wn: t.Size | None = setting(None, "Memory of one worker. Unset, its share of the agent's.", "4 GB")
@@ -39,13 +40,19 @@ class WorkerShape(BaseModel):
             return given
         if unknown := [key for key in given if key not in cls.model_fields]:
             raise ValueError("\n".join(cls.explain_unknown(str(key)) for key in unknown))
-        return {key: value for key, value in given.items() if value is not None and str(value).strip()}
+        tidied = {key: value if cls.is_secret(key) else t.tidy(value) for key, value in given.items()}
+        return {key: value for key, value in tidied.items() if value is not None and str(value).strip()}
+
+    @classmethod
+    def is_secret(cls, key: str) -> bool:
+        return bool(cls.model_fields[key].annotation == t.Secret)
 
     @classmethod
     def explain_unknown(cls, key: str) -> str:
-        nearest = difflib.get_close_matches(key.lower().replace("-", "_")[:100], cls.model_fields, n=1, cutoff=0.5)
+        key = re.split(r"(?<=\w)\s*[:=]", key[:100])[0]  # What follows is a value, and may be a secret.
+        nearest = difflib.get_close_matches(key.lower().replace("-", "_"), cls.model_fields, n=1, cutoff=0.5)
         advice = f"did you mean {nearest[0]}?" if nearest else "`condor-mesos config sample` lists the settings"
-        return f"unknown setting {key[:100]!r}; {advice}"
+        return f"unknown setting {key!r}; {advice}"
 
 
 class Settings(WorkerShape):
@@ -83,7 +90,7 @@ class Settings(WorkerShape):
     registry_username: t.Text | None = setting(None, "The login at the image's registry.", "robot")
     registry_password: t.Secret = setting(None, "Its password or token.", "change-me")
     worker_volumes: t.Volumes = setting((), "Folders of the agent to mount in workers.", ["/data:/data:ro"])
-    worker_environment: dict[t.Identifier, t.Text] = setting(
+    worker_environment: t.Environment = setting(
         {}, "Variables for workers and their jobs.", {"SITE_CACHE": "/data/cache"}
     )
     gpu_driver: t.GpuDriver = setting("nvidia", "nvidia passes GPUs through; none only hands out their names.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, get_origin
 
 import yaml
-from pydantic import SecretStr, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from condor_mesos.errors import SettingsError
@@ -18,14 +18,16 @@ PREFIX = "CONDOR_MESOS_"
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 8
 MAX_VALUES = 20_000
-SECRETS = {name for name, field in Settings.model_fields.items() if field.annotation == SecretStr | None}
+LOADER = yaml.CSafeLoader  # It takes tabs between words, and its errors never quote the text, which may be a secret.
+SECRETS = set(filter(Settings.is_secret, Settings.model_fields))
 
 
 def load(file: Path | None = None, flags: Mapping[str, str] | None = None) -> Settings:
     """Flags override the environment, which overrides the file."""
-    texts = {key: os.environ.get(PREFIX + key.upper(), "") for key in Settings.model_fields} | dict(flags or {})
+    environment = {key: os.environ.get(PREFIX + key.upper(), "") for key in Settings.model_fields}
+    texts = {key: text for source in (environment, flags or {}) for key, text in source.items() if text.strip()}
     values = read(file) if file else {}
-    return validate(values | {key: from_text(key, text) for key, text in texts.items() if text.strip()}, file)
+    return validate(values | {key: from_text(key, text) for key, text in texts.items()}, file)
 
 
 def validate(values: Mapping[str, Any], file: Path | None = None) -> Settings:
@@ -44,8 +46,11 @@ def describe(fault: ErrorDetails) -> str:
     where = ".".join(str(part) for part in fault["loc"] if part != "[key]")
     if not where:
         return message
-    shown = fault["loc"][0] not in SECRETS and isinstance(fault["input"], str | int | float)
-    return f"{where} is {str(fault['input'])[:60]!r}: {message}" if shown else f"{where}: {message}"
+    text = str(fault["input"])
+    # A secret's line can run into the value above it, and a URL can hold a login.
+    private = fault["loc"][0] in SECRETS or any(mark in text for mark in (*SECRETS, "@"))
+    shown = not private and isinstance(fault["input"], str | int | float)
+    return f"{where} is {text[:60]!r}: {message}" if shown else f"{where}: {message}"
 
 
 def from_text(key: str, text: str) -> Any:
@@ -53,7 +58,7 @@ def from_text(key: str, text: str) -> Any:
     field = Settings.model_fields.get(key)
     container = get_origin(field.annotation) if field else None
     if container is dict or (container is tuple and text.lstrip().startswith("[")):
-        return parse(text, key)
+        return parse(os.fsencode(text), key)
     return text
 
 
@@ -65,7 +70,7 @@ def read(file: Path) -> dict[str, Any]:
         raise SettingsError(f"Cannot read {file}: {error.strerror}. `condor-mesos config sample` prints one.") from None
     values = parse(content, str(file))
     if values is not None and not isinstance(values, dict):
-        raise SettingsError(f"{file} must hold one `name: value` on each line, with a space after the colon.")
+        raise SettingsError(f"{file} must hold one `name: value` on each line, with a plain space after the colon.")
     return values or {}
 
 
@@ -75,24 +80,30 @@ def parse(content: bytes | str, source: str) -> Any:
         raise SettingsError(f"{source} is larger than the limit of {MAX_BYTES // 1024} KiB. Is it a settings file?")
     try:
         depth = 0
-        for event in yaml.parse(content, yaml.SafeLoader):
+        for event in yaml.parse(content, LOADER):
+            if isinstance(event, yaml.ScalarEvent) and (event.tag or event.anchor) and not event.value:
+                # A password such as `!x7` or `&x7` would otherwise read as no password.
+                line = event.start_mark.line + 1 if event.start_mark else 1
+                raise SettingsError(f"{source}, line {line}: quote values that start with ! or &.")
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
                 raise SettingsError(f"{source} is nested deeper than the limit of {MAX_DEPTH} levels; flatten it.")
-        root = yaml.compose(content, yaml.SafeLoader)
+        root = yaml.compose(content, LOADER)
         return None if root is None else plain(root, 0, itertools.count())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise SettingsError(
             f"{source}, line {line}: {error.problem}. "
-            "Write `name: value` once for each name, indent with spaces, and quote values with special characters."
+            "Write `name: value` once for each name, with a plain space after the colon; "
+            "indent with spaces, not tabs; and quote values with special characters."
         ) from None
     except yaml.reader.ReaderError as error:
         raise SettingsError(f"{source} is not UTF-8 text at byte {error.position}. Save it as UTF-8.") from None
 
 
 def plain(node: yaml.Node, depth: int, counter: Iterator[int]) -> Any:
-    if depth > MAX_DEPTH or next(counter) > MAX_VALUES:
+    extra = len(node.value) // 100  # A long value counts as several, since aliases can repeat it.
+    if depth > MAX_DEPTH or next(itertools.islice(counter, extra, None)) > MAX_VALUES:
         problem = f"past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values"
         raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
     if isinstance(node, yaml.ScalarNode):
@@ -126,8 +137,8 @@ def sample() -> str:
     """A file in which every setting is explained and commented out."""
     defaults = effective(Settings())
     blocks = [
-        "# Settings for condor-mesos. Remove the '# ' before a setting to change it.\n"
-        "# Sizes and durations take units (2 GB, 10m); bare numbers are MiB and seconds.\n"
+        "## Settings for condor-mesos. Remove the '# ' before a setting to change it.\n"
+        "## Sizes and durations take units (2 GB, 10m); bare numbers are MiB and seconds.\n"
     ]
     for name, field in Settings.model_fields.items():
         lines = dump({name: field.examples[0] if field.examples else defaults[name]}).splitlines()

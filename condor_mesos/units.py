@@ -32,8 +32,8 @@ def parse_duration(value: object) -> object:
     if re.fullmatch(NUMBER, text):
         return float(text)
     part = rf"({NUMBER})\s*([a-z]+)\s*"
-    parts = re.findall(part, text)
-    if not re.fullmatch(f"(?:{part})+", text) or any(unit not in SECONDS for _, unit in parts):
+    parts = re.findall(part, text) if re.fullmatch(f"(?:{part})+", text) else []
+    if not parts or any(unit not in SECONDS for _, unit in parts):
         raise ValueError("write a duration such as 90 (seconds), 10m or 1h30m")
     return sum(float(number) * SECONDS[unit] for number, unit in parts)
 
