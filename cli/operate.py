@@ -49,7 +49,7 @@ def undrain(name: str, config: Path | None, as_json: bool) -> None:
 
 
 @click.command(epilog="Example: condor-mesos pause --scale-down")
-@click.option("--scale-down", is_flag=True, help="Pause only the retiring of workers; new ones still start.")
+@click.option("--scale-down", is_flag=True, help="Only keep idle workers up; new ones still start.")
 @options.config_file
 @options.as_json
 def pause(scale_down: bool, config: Path | None, as_json: bool) -> None:

@@ -15,6 +15,7 @@ import htcondor2
 from condor_mesos.condor.demand import Demand
 from condor_mesos.condor.matching import Matcher
 from condor_mesos.condor.messages import Login, Question, Reading, Silence
+from condor_mesos.condor.outcomes import Outcomes
 from condor_mesos.condor.slots import Slots
 from condor_mesos.errors import UnavailableError
 from condor_mesos.planner.snapshot import CondorView
@@ -45,6 +46,7 @@ class Poller:
         collector = htcondor2.Collector(login.collector)
         self._address = login.collector
         self._demand, self._slots, self._budget = Demand(collector), Slots(collector, login.cluster), Budget()
+        self._outcomes = Outcomes()
         self._question = Question()
         self._matcher = Matcher(self._question)
         self._gone: set[str] = set()
@@ -87,7 +89,9 @@ class Poller:
         if gone := self._gone | (slots.keys() - self._question.workers):
             self._slots.remove(gone)
         self._counts, self._read_at, self._gone = counts, now, set()
-        return Reading(CondorView(now, now, shapes, slots), self._slots.learn(now), *counts[1:])
+        idle, running, held = counts
+        black_holes = self._outcomes.black_holes(self._demand.schedd, idle + running, held, now)
+        return Reading(CondorView(now, now, shapes, slots), self._slots.learn(now), running, held, black_holes)
 
 
 def main() -> None:

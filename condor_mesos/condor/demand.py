@@ -69,13 +69,17 @@ class Demand:
         self._shapes = shapes
         return list(shapes.values())
 
-    def _query(self, constraint: str, projection: list[str], options: Any) -> list[ClassAd]:
+    @property
+    def schedd(self) -> Any:
         if self._schedd is None:
             schedds = self._collector.locateAll(htcondor2.DaemonType.Schedd)
             if len(schedds) != 1:
                 raise UnavailableError(f"the collector lists {len(schedds)} schedds, and we need exactly one")
             self._schedd = htcondor2.Schedd(schedds[0])
-        return list(self._schedd.query(constraint, projection, opts=options))
+        return self._schedd
+
+    def _query(self, constraint: str, projection: list[str], options: Any) -> list[ClassAd]:
+        return list(self.schedd.query(constraint, projection, opts=options))
 
     def _jobs_to_come(self) -> dict[str, int]:
         """For each late-materializing cluster, the further jobs that it would run at once if there were room."""
@@ -94,7 +98,12 @@ class Demand:
             self._knobs = now, htcondor2.RemoteParam(negotiators[0]) if negotiators else {}
         constraint = "JobStatus == 2 && isString(ConcurrencyLimits)"
         running = self._query(constraint, ["JobStatus", "ConcurrencyLimits"], htcondor2.QueryOpt.GroupBy)
-        return Allowances(self._knobs[1].get, [(one.eval("ConcurrencyLimits"), one["JobCount"]) for one in running])
+        knobs = self._knobs[1]
+        spelled = {name.lower(): name for name in knobs}  # The negotiator ignores case, and this mapping does not.
+        return Allowances(
+            lambda name: knobs.get(spelled.get(name.lower(), name)),
+            [(one.eval("ConcurrencyLimits"), one["JobCount"]) for one in running],
+        )
 
 
 def first_job(group: ClassAd) -> list[int]:

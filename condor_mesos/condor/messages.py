@@ -30,6 +30,7 @@ class Reading:
     learned: Mapping[str, str] = field(default_factory=dict)
     running: int = 0
     held: int = 0
+    black_holes: frozenset[str] = frozenset()  # Host names, each reported once.
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,6 @@ echo $((1000 - 1000 * ${memory:-0} / CONDOR_MESOS_MEMORY_LIMIT)) 2>/dev/null >/p
 [ "${HOME-}" != /root ] || HOME=$_CONDOR_SCRATCH_DIR
 unset memory CONDOR_MESOS_MEMORY_LIMIT CONDOR_PRIVATE_SHARED_PORT_COOKIE
 
-# A program that cannot start holds the job, as it would with no wrapper.
-trap 'echo "Cannot run $1. Is it, or its interpreter, in the worker image?" >"$_CONDOR_WRAPPER_ERROR_FILE"' EXIT
+# The schedd holds a job that ends with this status, as it would one that cannot start with no wrapper.
+trap 'exit 213' EXIT
 exec "$@"

@@ -12,6 +12,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from condor_mesos import settings_file
 from condor_mesos.errors import CondorMesosError, LocalPoolError, SettingsError
 from condor_mesos.local import engine, install, processes, services
@@ -134,9 +136,11 @@ def store_settings(pool: Pool, values: dict[str, Any], settings: Settings) -> No
 
 def stop(pool: Pool) -> None:
     with uninterrupted():
+        everyone = processes.members(pool.id) | processes.members(engine.engine_mark(pool))
         processes.end([processes.find(pool, name) for name in pool.schedulers], grace=2)
         processes.end_all(pool.id)
         engine.stop(pool)
+        psutil.wait_procs(everyone, timeout=3)  # Until their pids are gone too.
         shutil.rmtree(pool.directory / "run", ignore_errors=True)
 
 

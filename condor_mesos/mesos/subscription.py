@@ -123,3 +123,4 @@ class Subscription(abc.ABC):
             self._dispatch(kind, event)
         except Exception:
             log.exception("The handler of a %s event failed", kind)
+            self._hang_up()  # Offers would otherwise stay with us, unanswered, for ever.

@@ -89,7 +89,9 @@ class Pass:
         if self.acting:
             for shape in sorted(self.view.shapes, key=self.priority, reverse=True):
                 self.serve(shape)
-            self.plan.retirements |= retirement.idle(self.snapshot, self.settings, self.plan.retirements, self.needed)
+            if not self.snapshot.levers.scale_down_paused:
+                going = self.plan.retirements
+                going |= retirement.idle(self.snapshot, self.settings, going, self.needed)
         else:
             self.plan.stalls = dict(self.snapshot.stalls)
             why = ("paused", "scaling is paused; `condor-mesos resume` ends that")

@@ -125,6 +125,8 @@ class Levers:
 
     paused: bool = False
     drained: frozenset[str] = frozenset()  # Host names.
+    set_aside: frozenset[str] = frozenset()  # Those of them that were drained for failing every job.
+    scale_down_paused: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -76,6 +76,7 @@ class Core:
                 self._reading, self._errors["condor"] = event, ""
                 self.state.ads |= event.learned
                 self.roster.observe(event.view.slots, now)
+                levers.set_aside(event.black_holes, self.state, self.agents or ())
             case Silence(error):
                 self._note("condor", error)
                 self._reading = replace(self._reading, view=replace(self._reading.view, fresh_until=0))

@@ -24,7 +24,7 @@ def pull(request: Request, state: State, agents: Sequence[Agent]) -> str | Unkno
             return "Paused: no worker starts or is retired until `condor-mesos resume`. Jobs run on."
         case "pause-scale-down":
             state.levers = replace(levers, paused=False, scale_down_paused=True)
-            return "Scale-down is paused: workers still start, and none is retired until `condor-mesos resume`."
+            return "Scale-down is paused: workers still start, and none is retired for idleness until `condor-mesos resume`."
         case "resume":
             state.levers = replace(levers, paused=False, scale_down_paused=False)
             return "Scaling has resumed."
@@ -42,6 +42,17 @@ def pull(request: Request, state: State, agents: Sequence[Agent]) -> str | Unkno
     nearest = difflib.get_close_matches(name[:100], [*hosts, *state.workers], n=1)
     advice = f"Did you mean {nearest[0]}?" if nearest else "`condor-mesos status` lists them."
     return UnknownNameError(f"No agent or worker is named {name[:100]!r}. {advice}")
+
+
+def set_aside(hosts: frozenset[str], state: State, agents: Sequence[Agent]) -> None:
+    """Drain agents that fail every job. If over half look so, the fault is more likely the jobs'."""
+    for host in sorted(hosts & {agent.hostname for agent in agents} - state.levers.drained):
+        levers = state.levers
+        if 2 * (len(levers.set_aside) + 1) > len(agents):
+            log.warning("Jobs fail at once here too, but half the agents are already set aside", agent=host)
+        else:
+            log.warning("Setting aside", agent=host, because="jobs fail there at once, and run elsewhere")
+            state.levers = replace(levers, drained=levers.drained | {host}, set_aside=levers.set_aside | {host})
 
 
 def reply(request: Request, answer: str | UnknownNameError) -> None:

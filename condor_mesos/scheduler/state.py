@@ -9,13 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from condor_mesos.errors import StateError
-from condor_mesos.planner.snapshot import Levers as Base, Worker
-
-@dataclass(frozen=True)
-class Levers(Base):
-    scale_down_paused: bool = False
-    set_aside: frozenset[str] = frozenset()
-
+from condor_mesos.planner.snapshot import Levers, Worker
 
 FORMAT = 1
 FOLDERS = ("workers", "ads")

@@ -1,0 +1,51 @@
+"""Telling an agent that fails every job from jobs that would fail anywhere."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+QUICK = 30  # A job that fails within this many seconds may have been failed by its agent.
+STREAK = 6  # Quick failures in a row that make an agent a suspect.
+WITNESSES = 2  # Runs of the same programs that must have gone well on other agents.
+TOLERANCE = 0.2  # The share of those runs that may have failed.
+MEMORY = 2000
+
+
+class Outcome(NamedTuple):
+    host: str
+    program: str  # Its owner and executable.
+    failed: bool
+    seconds: float
+
+
+class Evidence:
+    def __init__(self) -> None:
+        self._recent: deque[Outcome] = deque(maxlen=MEMORY)
+        self._streaks: dict[str, deque[Outcome]] = {}
+
+    def add(self, outcomes: Iterable[Outcome]) -> None:
+        for outcome in outcomes:
+            self._recent.append(outcome)
+            if outcome.failed and outcome.seconds < QUICK:
+                self._streaks.setdefault(outcome.host, deque(maxlen=STREAK)).append(outcome)
+            else:
+                self._streaks.pop(outcome.host, None)
+
+    def convict(self, running: Callable[[], list[Outcome]]) -> frozenset[str]:
+        """The hosts that are newly shown to be at fault. `running` is asked only when there is a suspect.
+
+        A job that has run far longer than the failures took speaks for its program, and for its agent.
+        """
+        suspects = {host: streak for host, streak in self._streaks.items() if len(streak) == STREAK}
+        jobs, guilty = running() if suspects else [], set()
+        for host, streak in suspects.items():
+            programs, long = {one.program for one in streak}, 5 + 3 * max(one.seconds for one in streak)
+            lasting = [job for job in jobs if job.seconds > long]
+            others = [one for one in (*self._recent, *lasting) if one.host != host and one.program in programs]
+            failures = sum(one.failed for one in others)
+            fine_elsewhere = len(others) - failures >= WITNESSES and failures <= TOLERANCE * len(others)
+            if fine_elsewhere and all(job.host != host for job in lasting):
+                guilty.add(host)
+                del self._streaks[host]
+                self._recent = deque((one for one in self._recent if one.host != host), MEMORY)
+        return frozenset(guilty)
