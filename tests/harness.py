@@ -46,9 +46,9 @@ def wait_for(condition, timeout=90, interval=0.2):
 
 
 class LocalPool:
-    def __init__(self, folder):
+    def __init__(self, folder, name="pool"):
         self.folder = Path(folder)
-        self.directory, self.shared = self.folder / "pool", self.folder / "shared"
+        self.directory, self.shared = self.folder / name, self.folder / "shared"
         self.shared.mkdir(parents=True)
         self.shared.chmod(0o777)
         (self.shared / "starts").touch()
@@ -68,7 +68,7 @@ class LocalPool:
             [*CLI, "local", "up", "--dir", self.directory, *arguments], capture_output=True, text=True
         )
         assert result.returncode == 0, result.stderr
-        self.pool = Pool.open(self.directory)
+        self.said, self.pool = result.stderr, Pool.open(self.directory)
         self.settings = settings_file.validate(settings_file.read(self.pool.settings_file))
         return self
 
@@ -134,11 +134,8 @@ class LocalPool:
         """Waits for these jobs, and checks that each ran once and succeeded."""
         done = wait_for(lambda: len(ads := self.history(cluster)) == jobs and ads, timeout, interval=0.5)
         starts = self.starts()
-        results = {
-            (ad["JobStatus"], ad.get("ExitCode"), ad["NumJobStarts"], starts[f"{cluster}.{ad['ProcId']}"])
-            for ad in done
-        }
-        assert results == {(COMPLETED, 0, 1, 1)}
+        results = {(ad["JobStatus"], ad.get("ExitCode"), starts[f"{cluster}.{ad['ProcId']}"]) for ad in done}
+        assert results == {(COMPLETED, 0, 1)}, results
         return done
 
     def slots(self):

@@ -86,7 +86,8 @@ class Poller:
         # Slots first: a job that starts in between then looks like spare room for a moment, not like more demand.
         slots = self._slots.read(now)
         shapes = self._demand.shapes(self._matcher, now)
-        if gone := self._gone | (slots.keys() - self._question.workers):
+        listed = slots.keys() if self._read_at else self._slots.advertised()  # Some may have died with no leader there.
+        if gone := self._gone | (listed - self._question.workers):
             self._slots.remove(gone)
         self._counts, self._read_at, self._gone = counts, now, set()
         idle, running, held = counts

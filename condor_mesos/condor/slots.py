@@ -59,12 +59,17 @@ class Slots:
                     learned[key], self._learned_at[key] = repr(ad), now
         return learned
 
+    def advertised(self) -> set[str]:
+        """Every worker that has any ad, however old."""
+        return {ad[WORKER] for ad in self._collector.query(htcondor2.AdType.Any, self._ours, [WORKER])}
+
     def remove(self, workers: Collection[str]) -> None:
-        """A killed worker's ad would stay for 15 minutes, and the negotiator would keep matching jobs to it."""
-        dead = ExprTree(f"{self._ours} && stringListMember({WORKER}, {classad2.quote(','.join(workers))})")
-        for kind, command in (("Machine", "STARTD"), ("StartDaemon", "STARTD"), ("DaemonMaster", "MASTER")):
-            query = ClassAd({"MyType": "Query", "TargetType": kind, "Requirements": dead})
-            self._collector.advertise([query], f"INVALIDATE_{command}_ADS")
+        """A killed worker's ads would stay for 15 minutes, and the negotiator would keep matching jobs to them."""
+        dead = f"{self._ours} && stringListMember({WORKER}, {classad2.quote(','.join(workers))})"
+        for ad in self._collector.query(htcondor2.AdType.Any, dead, ["MyType", "Name", "MyAddress"]):
+            command = "INVALIDATE_MASTER_ADS" if ad["MyType"] == "DaemonMaster" else "INVALIDATE_STARTD_ADS"
+            ad.update({"TargetType": ad["MyType"], "MyType": "Query", "Requirements": ExprTree(dead)})
+            self._collector.advertise([ad], command)
 
     def _query(self, constraint: str, projection: list[str]) -> list[ClassAd]:
         return list(self._collector.query(htcondor2.AdType.Startd, f"{self._ours} && {constraint}", projection))

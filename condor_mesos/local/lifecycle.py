@@ -19,6 +19,7 @@ from condor_mesos.errors import CondorMesosError, LocalPoolError, SettingsError
 from condor_mesos.local import engine, install, processes, services
 from condor_mesos.local.install.progress import say
 from condor_mesos.local.pool import RECORD, Pool, Size, as_user
+from condor_mesos.scheduler.reload import needs_restart
 from condor_mesos.settings import Settings
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -37,7 +38,7 @@ def up(directory: Path, size: Mapping[str, int], overrides: Mapping[str, Any]) -
                 f"The pool in {directory} is running at another size. Stop it with `local down` first."
             )
         pool.size = resized
-        values = choose_settings(pool, overrides)
+        values = choose_settings(pool, overrides, running)
         check_account()
         if not running:
             engine.stop(pool)
@@ -57,7 +58,7 @@ def down(directory: Path) -> None:
         stop(pool)
 
 
-def choose_settings(pool: Pool, overrides: Mapping[str, Any]) -> dict[str, Any]:
+def choose_settings(pool: Pool, overrides: Mapping[str, Any], running: bool) -> dict[str, Any]:
     """The user's, over those in the pool's file, with the pool's own addresses and logins."""
     wiring = {
         "cluster_name": engine.cluster_name(pool),
@@ -75,8 +76,12 @@ def choose_settings(pool: Pool, overrides: Mapping[str, Any]) -> dict[str, Any]:
     if fixed := sorted(overrides.keys() & {*wiring, "api_host", "api_port", "scheduler_name"}):
         raise SettingsError(f"A local pool chooses {fixed[0]} itself. Leave it out of --set.")
     defaults = {"marathon_password": pool.password("api"), "gpu_driver": "none"}
-    defaults["executor_command"] = f"{shlex.quote(sys.executable)} -P -m condor_mesos.executor"
     saved = settings_file.read(pool.settings_file) if pool.settings_file.exists() else {}
+    if running and (changed := [key for key in overrides if needs_restart(key) and overrides[key] != saved.get(key)]):
+        raise SettingsError(f"{changed[0]} cannot change while the pool runs. Stop it with `local down` first.")
+    if not running:
+        saved = {key: value for key, value in saved.items() if pool.found.get(key) != value}
+        pool.found, pool.paths = {}, []
     values = defaults | saved | dict(overrides) | wiring
     settings_file.validate(values)
     return values
@@ -104,7 +109,8 @@ def start(pool: Pool, values: dict[str, Any]) -> None:
     ]
     pool.save()
     processes.launch(pool, base)  # They start while Docker does.
-    settings = settings_file.validate(values := with_runtime(pool, values, settings))
+    pool.found |= {key: value for key, value in find_runtime(pool, values, settings).items() if key not in values}
+    settings = settings_file.validate(values := pool.found | values)
     store_settings(pool, values, settings)
     rest = [*services.mesos_servers(pool, software, settings), *services.schedulers(pool, settings)]
     pool.save()
@@ -113,16 +119,18 @@ def start(pool: Pool, values: dict[str, Any]) -> None:
     processes.wait(pool, [*base[1:], *rest])
 
 
-def with_runtime(pool: Pool, values: dict[str, Any], settings: Settings) -> dict[str, Any]:
+def find_runtime(pool: Pool, values: dict[str, Any], settings: Settings) -> dict[str, str]:
+    """The settings that say how workers run on this machine."""
+    found = {"executor_command": f"{shlex.quote(sys.executable)} -P -m condor_mesos.executor"}
     if settings.worker_runtime == "process":
-        return values
+        return found
     try:
-        return {"worker_image": engine.provide(pool), "worker_runtime": "docker"} | values
+        return found | {"worker_image": engine.provide(pool), "worker_runtime": "docker"}
     except CondorMesosError as error:
         if "worker_runtime" in values:
             raise LocalPoolError(f"Workers cannot run in Docker: {error}. Try --set worker_runtime=process.") from None
         say(f"Workers will run as plain processes, with no isolation and no limits: {error}.")
-        return values | {"worker_runtime": "process"}
+        return found | {"worker_runtime": "process"}
 
 
 def store_settings(pool: Pool, values: dict[str, Any], settings: Settings) -> None:

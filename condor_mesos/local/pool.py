@@ -41,6 +41,7 @@ class Pool(BaseModel):
     ports: dict[str, int] = {}
     passwords: dict[str, str] = {}
     docker_host: str | None = None  # Unset, the user's own engine or none.
+    found: dict[str, str] = {}  # The settings that came from looking at this machine, and not from the user.
     paths: list[str] = []  # Where its programs are.
 
     @classmethod

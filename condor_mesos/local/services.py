@@ -131,7 +131,8 @@ def schedulers(pool: Pool, settings: Settings) -> Iterator[Service]:
             status = Client(settings).status()
             agents = [machine for machine in status["machines"] if machine["state"] != "inactive"]
             starting = {"stale", "mesos", "agents"} & {problem["code"] for problem in status["problems"]}
-            return len(agents) >= pool.size.agents and not starting
+            current = status["settings_read_at"] >= pool.settings_file.stat().st_mtime
+            return len(agents) >= pool.size.agents and current and not starting
         return False
 
     for name in pool.schedulers:

@@ -60,4 +60,5 @@ class Plan:
     sweeps: list[Sweep] = field(default_factory=list)
     wanted: set[tuple[str, Resources]] = field(default_factory=set)  # Offers that would help: agent id and amount.
     waiting: list[Waiting] = field(default_factory=list)
+    needed: set[str] = field(default_factory=set)  # Workers with a free slot that a waiting job fits.
     stalls: dict[str, Stall] = field(default_factory=dict)

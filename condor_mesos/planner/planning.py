@@ -54,7 +54,6 @@ class Pass:
         self.vacancies, self.unclaimed = Vacancies(), Vacancies()
         self.arrivals, self.booked = Arrivals(), Arrivals()
         self.obstacles = obstacles(snapshot, by_agent)
-        self.needed: set[str] = set()
         self.teachers: set[tuple[str, bool]] = set()  # The kinds whose ad is about to be seen, with or without GPUs.
         self.standing = {
             worker.name
@@ -91,7 +90,7 @@ class Pass:
                 self.serve(shape)
             if not self.snapshot.levers.scale_down_paused:
                 going = self.plan.retirements
-                going |= retirement.idle(self.snapshot, self.settings, going, self.needed)
+                going |= retirement.idle(self.snapshot, self.settings, going, self.plan.needed | self.snapshot.spared)
         else:
             self.plan.stalls = dict(self.snapshot.stalls)
             why = ("paused", "scaling is paused; `condor-mesos resume` ends that")
@@ -125,7 +124,7 @@ class Pass:
         left = allowed
         for key, verdict in fits.items():
             for worker, placed in self.vacancies.fill(key, verdict, left, self.plan.retirements):
-                self.needed.add(worker)
+                self.plan.needed.add(worker)
                 self.machines.keep(worker)
                 left -= placed
         yield Waiting(shape.job_ids, allowed - left, "matching", "a free slot fits; HTCondor is about to match them")

@@ -138,3 +138,4 @@ class Snapshot:
     stalls: Mapping[str, Stall] = field(default_factory=dict)
     backoffs: Mapping[str, Backoff] = field(default_factory=dict)
     levers: Levers = Levers()
+    spared: frozenset[str] = frozenset()  # Needed a moment ago. The collector may not show their new job yet.

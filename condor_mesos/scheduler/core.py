@@ -22,6 +22,8 @@ from condor_mesos.scheduler.state import State, new_framework_id
 from condor_mesos.scheduler.status import Report
 from condor_mesos.settings import DEFAULT_POOL, Settings
 
+COLLECTOR_LAG = 4  # Seconds from a job leaving the queue to its slot showing as busy, at worst.
+
 log = structlog.get_logger()
 
 
@@ -40,6 +42,7 @@ class Core:
         self._reading = Reading(CondorView())
         self._errors = {"mesos": "", "agents": "", "condor": ""}
         self._plan = Plan()
+        self._needed_at: dict[str, float] = {}
         self._requests: list[events.Request] = []
         self._connect(None)
 
@@ -111,6 +114,8 @@ class Core:
             self.roster.review(self.agents, view.slots, now, self.settings.job_lease)
         answers = [levers.pull(request, self.state, self.agents or ()) for request in requests]
         self._plan = planner.plan(self._snapshot(), self.settings, now)
+        self._needed_at = {name: at for name, at in self._needed_at.items() if now - at < COLLECTOR_LAG}
+        self._needed_at |= dict.fromkeys(self._plan.needed, now)
         launches = self._record(self._plan, now)
         kills, questions = self._reminders.due(self.roster.workers, now) if self.driver else ([], None)
         self._forget_old_ads()
@@ -137,6 +142,7 @@ class Core:
             stalls=self._plan.stalls,
             backoffs=dict(self.roster.backoffs),
             levers=self.state.levers,
+            spared=frozenset(self._needed_at),
         )
 
     def _record(self, plan: Plan, now: float) -> dict[str, list[Json]]:

@@ -15,7 +15,7 @@ from condor_mesos.mesos.subscription import Json
 from condor_mesos.scheduler import events, status
 from condor_mesos.scheduler.reload import LiveSettings
 from condor_mesos.scheduler.store import Store
-from condor_mesos.scheduler.term import MakeDriver, Term, own_driver
+from condor_mesos.scheduler.term import Term
 from condor_mesos.settings import Settings
 
 TICK = 1
@@ -26,8 +26,8 @@ log = structlog.get_logger()
 
 
 class Daemon:
-    def __init__(self, settings: LiveSettings, make_driver: MakeDriver = own_driver) -> None:
-        self._settings, self._make_driver = settings, make_driver
+    def __init__(self, settings: LiveSettings) -> None:
+        self._settings = settings
         self._signer = Signer(Path(self.settings.condor_signing_key_file), self.settings.condor_trust_domain)
         self._alarm: queue.SimpleQueue[None] = queue.SimpleQueue()  # Unlike an Event, safe in a signal handler.
         self._term: Term | None = None
@@ -64,7 +64,7 @@ class Daemon:
                 return
         log.info("Leading", name=self.settings.scheduler_name)
         try:
-            self._term = Term(self.settings, store, self._signer, self._make_driver)
+            self._term = Term(self.settings, store, self._signer)
             self._term.run(lambda: self._keep_on() and self._still_leads(store))
         finally:
             self._term = None
@@ -114,7 +114,7 @@ class Daemon:
     def status(self) -> Json:
         if not ((term := self._term) and term.report):
             raise self._not_leading()
-        described = status.describe(term.report)
+        described: Json = status.describe(term.report) | {"settings_read_at": self._settings.read_at}
         if self._settings.problem:
             described["problems"].append({"code": "settings", "message": self._settings.problem})
         return described

@@ -24,7 +24,7 @@ def pull(request: Request, state: State, agents: Sequence[Agent]) -> str | Unkno
             return "Paused: no worker starts or is retired until `condor-mesos resume`. Jobs run on."
         case "pause-scale-down":
             state.levers = replace(levers, paused=False, scale_down_paused=True)
-            return "Scale-down is paused: workers still start, and none is retired for idleness until `condor-mesos resume`."
+            return "Scale-down is paused: workers still start, and idle ones stay until `condor-mesos resume`."
         case "resume":
             state.levers = replace(levers, paused=False, scale_down_paused=False)
             return "Scaling has resumed."

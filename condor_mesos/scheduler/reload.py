@@ -1,5 +1,6 @@
 """Settings that follow their file."""
 
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,16 +10,19 @@ from condor_mesos import settings_file
 from condor_mesos.errors import SettingsError
 from condor_mesos.settings import Settings
 
-# Connections are made with these, or running workers are found by them.
-AT_START_ONLY = ("cluster_name", "scheduler_name", "zookeeper_", "mesos_", "condor_", "api_host", "api_port")
-WORKERS_FOUND_BY = ("worker_dir", "worker_runtime")
-
 log = structlog.get_logger()
+
+
+def needs_restart(key: str) -> bool:
+    """Connections are made with these, or running workers are found by them."""
+    names = "cluster_name", "scheduler_name", "api_host", "api_port", "worker_dir", "worker_runtime"
+    return key in names or key.startswith(("zookeeper_", "mesos_", "condor_"))
 
 
 class LiveSettings:
     def __init__(self, file: Path | None, flags: Mapping[str, str]) -> None:
         self._file, self._flags = file, flags
+        self.read_at = time.time()
         self._read = self._seen = self._stamp()
         self.current = settings_file.load(file, flags)
         self.problem = ""
@@ -29,7 +33,7 @@ class LiveSettings:
         return self._read != self._seen == before
 
     def reload(self) -> None:
-        self._read = self._stamp()
+        self._read, began = self._stamp(), time.time()
         try:
             settings = settings_file.load(self._file, self._flags)
             self._check_fixed(settings)
@@ -39,9 +43,10 @@ class LiveSettings:
         else:
             self.current, self.problem = settings, ""
             log.info("Reloaded the settings")
+        self.read_at = began
 
     def _check_fixed(self, settings: Settings) -> None:
-        fixed = [key for key in Settings.model_fields if key.startswith(AT_START_ONLY + WORKERS_FOUND_BY)]
+        fixed = filter(needs_restart, Settings.model_fields)
         if changed := [key for key in fixed if getattr(settings, key) != getattr(self.current, key)]:
             raise SettingsError(f"Restart the scheduler to change {', '.join(changed)}.")
 

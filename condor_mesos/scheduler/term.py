@@ -5,7 +5,6 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
 import structlog
 
@@ -14,7 +13,6 @@ from condor_mesos.condor.tokens import Signer
 from condor_mesos.condor.watcher import CondorWatcher
 from condor_mesos.errors import DeposedError
 from condor_mesos.mesos.scheduler_driver import SchedulerDriver
-from condor_mesos.mesos.subscription import Json
 from condor_mesos.scheduler import events
 from condor_mesos.scheduler.agents import watch_agents
 from condor_mesos.scheduler.core import Core
@@ -26,23 +24,17 @@ from condor_mesos.settings import Settings
 PASS_INTERVAL = 1  # With no event.
 RESUBSCRIBE_DELAY = 1
 
-MakeDriver = Callable[[CondorScheduler, Json, Settings, Callable[[], bool]], Any]
-
 log = structlog.get_logger()
 
 
-def own_driver(scheduler: CondorScheduler, framework: Json, settings: Settings, leads: Callable[[], bool]) -> Any:
-    return SchedulerDriver(scheduler, framework, settings.mesos_masters, settings.mesos_login, leads)
-
-
 class Term:
-    def __init__(self, settings: Settings, store: Store, signer: Signer, make_driver: MakeDriver = own_driver) -> None:
-        self._store, self._make_driver = store, make_driver
+    def __init__(self, settings: Settings, store: Store, signer: Signer) -> None:
+        self._store = store
         self._events: queue.SimpleQueue[events.Event | None] = queue.SimpleQueue()
         self._core = Core(settings, store, signer)
         login = Login(settings.condor_collector, signer.for_framework(), settings.cluster_name)
         self._condor = CondorWatcher(login, self.post)
-        self._driver: Any = None
+        self._driver: SchedulerDriver | None = None
         self._subscribe_at = 0.0
         self._stopped = threading.Event()
         self.report: Report | None = None
@@ -79,7 +71,10 @@ class Term:
         if not self._driver and time.monotonic() >= self._subscribe_at:
             settings = self._core.settings
             framework = framework_info(settings, self._core.state.framework_id)
-            self._driver = self._make_driver(CondorScheduler(self.post), framework, settings, self._leads)
+            scheduler = CondorScheduler(self.post)
+            self._driver = SchedulerDriver(
+                scheduler, framework, settings.mesos_masters, settings.mesos_login, self._leads
+            )
             self._driver.start()
 
     def _take_events(self) -> None:

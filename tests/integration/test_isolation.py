@@ -50,8 +50,8 @@ def test_a_job_reads_neither_the_token_nor_a_neighbours_files(pool_of):
 @pytest.mark.parametrize("hogs", [1, 16])
 def test_a_memory_hog_is_held_and_spares_its_neighbour(pool_of, hogs):
     pool = pool_of(agents=1, cpu_x_wn=2, ram_x_wn=1024)
-    keep = f'import os, time; kept = b"x" * 700 * 2**20; open("{pool.shared}/full", "w"); os.system("until [ -e {pool.shared}/open ]; do sleep 0.3; done")'
-    neighbour = pool.submit(f"exec python3 -c '{keep}'", request_memory=768)
+    keep = f'import os; kept = b"x" * 700 * 2**20; open("{pool.shared}/full", "w"); os.read(0, 1)'
+    neighbour = pool.submit(f"gate | python3 -c '{keep}'", request_memory=768)
     wait_for((pool.shared / "full").exists)
 
     grow = 'kept = [b"x" * 2**24 for _ in range(1000)]'

@@ -20,7 +20,7 @@ def test_a_job_that_is_matched_as_its_worker_retires_starts_once(pool_of):
         return len(pool.starts()) == 16
 
     wait_for(retire_some, timeout=200, interval=0.01)
-    pool.finished(plain, 8), pool.finished(nice, 8)
+    assert {job["NumJobStarts"] for job in pool.finished(plain, 8) + pool.finished(nice, 8)} == {1}
     assert set(retired.values()) == set(stages)
     pool.wait_until_empty()
 

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+READY = $(VENV)/ready
+
+.PHONY: demo test quick lint bench soak lock
+
+demo: $(READY)
+	$(BIN)/condor-mesos demo
+
+# The tests mostly wait for real services, so three at a time suit even two cores.
+test: $(READY)
+	$(BIN)/python -m condor_mesos.local.install
+	$(BIN)/pytest -n 3 --dist worksteal
+
+quick: $(READY)
+	$(BIN)/pytest -n 2 tests/unit
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -r bench/requirements.txt
+	$(BIN)/python -m bench $(ONLY)
+
+soak: $(READY)
+	$(BIN)/python -m tests.soak $(MINUTES)
+
+# pymesos is for one test. Its dependency http-parser does not build, hence --no-deps.
+$(READY): setup.cfg requirements.lock
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -r requirements.lock pymesos==0.3.15 --editable .
+	touch $@
+
+lock:
+	rm -rf build/lock && $(PYTHON) -m venv build/lock
+	build/lock/bin/pip install --quiet --editable '.[dev]'
+	build/lock/bin/pip freeze --exclude-editable >requirements.lock
