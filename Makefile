@@ -22,8 +22,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -r bench/requirements.txt
+bench: $(READY) build/tardis/ready
 	$(BIN)/python -m bench $(ONLY)
 
 soak: $(READY)
@@ -33,6 +32,12 @@ soak: $(READY)
 $(READY): setup.cfg requirements.lock
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -r requirements.lock pymesos==0.3.15 --editable .
+	touch $@
+
+# TARDIS needs other versions of our libraries, so it gets an environment of its own.
+build/tardis/ready: bench/tardis.lock
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-deps -r $<
 	touch $@
 
 lock:

@@ -13,7 +13,7 @@ from condor_mesos.planner.snapshot import Slot
 
 WORKER = "CondorMesosWorker"
 SIZE = ("Cpus", "Memory", "Disk", "GPUs")
-ACTIVITY = ("NumDynamicSlots", "NumDynamicSlotsTime", "JobStarts")
+ACTIVITY = ("NumDynamicSlots", "JobStarts")
 HEARD_WITHIN = 45  # Seconds. Workers report every 10.
 RELEARN_AFTER = 3600  # An image's tag may come to mean another image.
 # True of one worker at one moment, and so not worth learning.

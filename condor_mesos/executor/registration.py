@@ -1,12 +1,17 @@
-"""The worker's entry in Consul. Consul being down stops nothing."""
+"""The worker's entry in Consul. Consul being down stops nothing.
 
+It makes its two calls itself: importing a Consul client costs more CPU time than all the rest of an executor's start.
+"""
+
+import contextlib
+import http.client
+import json
 import logging
 import threading
-from collections.abc import Callable
-from typing import Any
 
 from condor_mesos.executor.spec import Spec
 
+TIMEOUT = 3
 RETRY_SECONDS = 5
 RENEW_SECONDS = 60  # An agent that lost its data has lost the entry too.
 
@@ -28,33 +33,35 @@ class Registration:
         if self._thread:
             self._thread.join()
         if self._thread or self._spec.sweep:
-            self._attempt(lambda service: service.deregister(self._spec.name))
+            self._put(f"deregister/{self._spec.name}")
 
     def _keep(self, host: str, port: int) -> None:
         spec = self._spec
-        check = {
-            "TCP": f"{host}:{port}",
-            "Interval": "10s",
-            "Status": "passing",
-            "DeregisterCriticalServiceAfter": "1m",  # For a worker that ends while Consul is down.
+        service = {
+            "ID": spec.name,
+            "Name": spec.consul_service,
+            "Address": host,
+            "Port": port,
+            "Meta": {"cluster": spec.cluster, "cpus": str(spec.cpus), "memory": str(spec.memory)},
+            "Check": {
+                "TCP": f"{host}:{port}",
+                "Interval": "10s",
+                "Status": "passing",
+                "DeregisterCriticalServiceAfter": "1m",  # For a worker that ends while Consul is down.
+            },
         }
-        meta = {"cluster": spec.cluster, "cpus": str(spec.cpus), "memory": str(spec.memory)}
-
-        def register(service: Any) -> None:
-            service.register(spec.consul_service, spec.name, host, port, check=check, meta=meta)
-
-        while not self._ended.wait(RENEW_SECONDS if self._attempt(register) else RETRY_SECONDS):
+        while not self._ended.wait(RENEW_SECONDS if self._put("register", json.dumps(service)) else RETRY_SECONDS):
             pass
 
-    def _attempt(self, call: Callable[[Any], None]) -> bool:
-        import consul  # It takes longer to import than the rest of the executor takes to start the worker.
-
-        host, _, port = self._spec.consul_address.rpartition(":")
+    def _put(self, action: str, body: str = "") -> bool:
+        address, token = self._spec.consul_address, self._spec.consul_token
         try:
-            with consul.Consul(host, int(port), token=self._spec.consul_token, connections_timeout=3) as client:
-                client.http.session.trust_env = False
-                call(client.agent.service)
-        except (OSError, consul.ConsulException) as error:
-            log.warning("Consul at %s: %s", self._spec.consul_address, error)
+            with contextlib.closing(http.client.HTTPConnection(address, timeout=TIMEOUT)) as connection:
+                connection.request("PUT", f"/v1/agent/service/{action}", body, {"X-Consul-Token": token or ""})
+                response = connection.getresponse()
+                if response.status != http.HTTPStatus.OK:
+                    raise http.client.HTTPException(response.read(300).decode(errors="replace"))
+        except (OSError, http.client.HTTPException) as error:
+            log.warning("Consul at %s did not %s: %s", address, action, error)
             return False
         return True

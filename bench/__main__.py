@@ -1,0 +1,18 @@
+"""Runs the benchmarks, or those named, and prints one table. It fails if a target is missed."""
+
+import sys
+
+from bench import reaction, scale
+from bench.results import table
+
+ALL = reaction.single, reaction.ramp, reaction.peers, scale.planning, scale.long_queue, scale.adoption, scale.failover
+BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}
+
+if unknown := set(sys.argv[1:]) - BY_NAME.keys():
+    sys.exit(f"There is no benchmark {min(unknown)}. Choose from: {' '.join(BY_NAME)}")
+rows = []
+for name in sys.argv[1:] or BY_NAME:
+    print(f"Running {name}", file=sys.stderr, flush=True)
+    rows += BY_NAME[name]()
+print(table(rows))
+sys.exit(not all(row.met for row in rows))
