@@ -85,7 +85,7 @@ class Settings(WorkerShape):
     job_lease: t.Duration = setting(1200.0, "How long a job outlives a silent schedd or agent.")
 
     worker_runtime: t.Runtime = setting("docker", "docker, or process for workers with no isolation and no limits.")
-    worker_image: t.Image = setting("htcondor/execute:24.0.6-el9", "Any image that has HTCondor and a shell.")
+    worker_image: t.Image = setting("htcondor/execute:25.13.2-el9", "Any image that has HTCondor and a shell.")
     worker_image_pull: t.PullPolicy = setting("missing", "When to pull the image: missing, always or never.")
     registry_username: t.Text | None = setting(None, "The login at the image's registry.", "robot")
     registry_password: t.Secret = setting(None, "Its password or token.", "change-me")

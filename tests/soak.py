@@ -5,6 +5,7 @@ Usage: python -m tests.soak [MINUTES [SEED]]
 
 import contextlib
 import random
+import shutil
 import sys
 import tempfile
 import time
@@ -92,11 +93,12 @@ def soak(pool, minutes, seed):
 
 def main(minutes="15", seed="1"):
     pool = LocalPool(tempfile.mkdtemp(prefix="condor-mesos-soak-"))
-    print(f"The pool and its logs are in {pool.directory}")
+    print(f"If this fails, the logs stay in {pool.directory}")
     try:
         result = soak(pool.up(**POOL, **TIMERS), float(minutes), int(seed))
     finally:
         pool.down()
+    shutil.rmtree(pool.folder)
     print(f"{result.jobs} jobs finished, each on its first start, and nothing is left.")
     print(f"{result.faults} faults, {result.faults_under_jobs} of them while jobs ran.")
     if result.memory:

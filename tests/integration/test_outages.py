@@ -126,3 +126,14 @@ def test_jobs_outlive_their_executor_and_dockerd(root, new_pool, monkeypatch, tm
 
     ends_well(pool, cluster, 2)
     pool.finished(waiting)
+
+
+def test_jobs_that_start_and_end_under_a_frozen_schedd_are_not_run_again(pool_of):
+    pool = pool_of(agents=1)
+    cluster = pool.submit("sleep 1", jobs=4)
+    wait_for(pool.starts, interval=0.005)
+    pool.process("schedd").suspend()
+    pool.let_passes_go_by(12)
+    pool.process("schedd").resume()
+    pool.finished(cluster, 4)
+    assert "forcing disconnect" not in (pool.directory / "log/ShadowLog").read_text()
