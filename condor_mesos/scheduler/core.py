@@ -40,7 +40,7 @@ class Core:
         self.roster = Roster(self.state.workers)
         self.agents: Sequence[Agent] | None = None
         self._reading = Reading(CondorView())
-        self._errors = {"mesos": "", "agents": "", "condor": ""}
+        self._errors = {"mesos": "", "agents": "Mesos has not listed them yet", "condor": ""}
         self._plan = Plan()
         self._needed_at: dict[str, float] = {}
         self._requests: list[events.Request] = []
@@ -65,7 +65,7 @@ class Core:
                 self._note("mesos", f"Mesos refuses the framework: {message}")
                 if "has been removed" in message:
                     self.state.framework_id = new_framework_id()
-            case events.Offered(offers):
+            case events.Offered(offers) if self.driver:
                 self._offers.add(offers)
             case events.Rescinded(offer_id):
                 self._offers.rescind(offer_id)
@@ -98,9 +98,9 @@ class Core:
         task_id, state = status["task_id"]["value"], status["state"]
         if worker := self.roster.owner(task_id):
             self.roster.update(worker, status, now)
-            self._reminders.heard(worker.name, state)
-        elif state in ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING"):
-            self._reminders.dismiss(task_id)
+            self._reminders.heard(worker.name, state, now)
+        else:
+            self._reminders.heard_stranger(task_id, state)
         if state not in LIVING:
             self._offers.note_freed()
         self._unacknowledged.append(status)
@@ -108,10 +108,11 @@ class Core:
     def step(self, now: float) -> Report:
         """Decide from the present state, store the decision, and only then act on it."""
         view, requests, self._requests = self._reading.view, self._requests, []
+        self.roster.follow(self.agents or (), now)
         if now > view.fresh_until:
             self.roster.missing_since.clear()
         elif self.agents is not None and not self._errors["agents"]:
-            self.roster.review(self.agents, view.slots, now, self.settings.job_lease)
+            self.roster.review(self.agents, now, self.settings.job_lease)
         answers = [levers.pull(request, self.state, self.agents or ()) for request in requests]
         self._plan = planner.plan(self._snapshot(), self.settings, now)
         self._needed_at = {name: at for name, at in self._needed_at.items() if now - at < COLLECTOR_LAG}
@@ -119,7 +120,7 @@ class Core:
         launches = self._record(self._plan, now)
         kills, questions = self._reminders.due(self.roster.workers, now) if self.driver else ([], None)
         self._forget_old_ads()
-        if not self._store.save(self.state) and kills:
+        if not self._store.save(self.state) and (kills or requests):
             self._store.fence()
         for request, answer in zip(requests, answers, strict=True):
             levers.reply(request, answer)

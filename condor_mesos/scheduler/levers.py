@@ -46,9 +46,10 @@ def pull(request: Request, state: State, agents: Sequence[Agent]) -> str | Unkno
 
 def set_aside(hosts: frozenset[str], state: State, agents: Sequence[Agent]) -> None:
     """Drain agents that fail every job. If over half look so, the fault is more likely the jobs'."""
-    for host in sorted(hosts & {agent.hostname for agent in agents} - state.levers.drained):
+    present = {agent.hostname for agent in agents}
+    for host in sorted((hosts & present) - state.levers.drained):
         levers = state.levers
-        if 2 * (len(levers.set_aside) + 1) > len(agents):
+        if 2 * (len(levers.set_aside & present) + 1) > len(present):
             log.warning("Jobs fail at once here too, but half the agents are already set aside", agent=host)
         else:
             log.warning("Setting aside", agent=host, because="jobs fail there at once, and run elsewhere")

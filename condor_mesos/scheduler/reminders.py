@@ -7,6 +7,8 @@ from condor_mesos.planner.snapshot import State, Worker
 
 FIRST_DELAY, MAX_DELAY = 2, 60
 FULL_INTERVAL = 600
+UNKILLED = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING")
+UNSETTLED = ("TASK_UNREACHABLE", "TASK_UNKNOWN")  # If the agent returns without the task, Mesos says nothing.
 
 
 class Reminders:
@@ -22,25 +24,32 @@ class Reminders:
     def expect(self, name: str, now: float) -> None:
         self._questions[name] = now + FIRST_DELAY, FIRST_DELAY
 
-    def heard(self, name: str, state: str) -> None:
-        self._questions.pop(name, None)
+    def heard(self, name: str, state: str, now: float) -> None:
+        if state not in UNSETTLED:
+            self._questions.pop(name, None)
+        elif name not in self._questions:
+            self.expect(name, now)
         if state == "TASK_KILLING":
             self._dying.add(name)
 
-    def dismiss(self, task_id: str) -> None:
-        """Retire a task that has no record. Its jobs finish."""
-        self._strangers.add(task_id)
+    def heard_stranger(self, task_id: str, state: str) -> None:
+        """A task that has no record is retired. Its jobs finish."""
+        if state in UNKILLED:
+            self._strangers.add(task_id)
+        else:
+            self._strangers.discard(task_id)
 
     def due(self, workers: Mapping[str, Worker], now: float) -> tuple[list[str], list[Worker] | None]:
         """The task ids to kill and the workers to ask about. An empty list asks about tasks that we do not know."""
         self._dying &= workers.keys()
-        self._kills = {
-            name: self._kills.get(name, (now, FIRST_DELAY))
+        retiring = [
+            name
             for name, worker in workers.items()
             if worker.retiring and not worker.sweeps and name not in self._dying
             if worker.state in (State.STARTING, State.RUNNING)
-        }
-        kills, self._strangers = [*take(self._kills, now), *self._strangers], set()
+        ]
+        self._kills = {task: self._kills.get(task, (now, FIRST_DELAY)) for task in (*retiring, *self._strangers)}
+        kills = take(self._kills, now)
         if now >= self._full_at:
             self._full_at, self._questions = now + FULL_INTERVAL, dict.fromkeys(workers, (now, FIRST_DELAY))
             return kills, []

@@ -20,6 +20,7 @@ LIVING = {
 }
 NEVER_STARTED = ("TASK_ERROR", "TASK_DROPPED")
 MAX_SWEEPS = 3
+ABSENT_AFTER = 30  # A restarted collector has heard from every live worker within this many seconds.
 PROVEN_AFTER = 30  # A worker that has joined and lived this many seconds shows that its agent works.
 MAX_BACKOFF = 120
 
@@ -92,20 +93,24 @@ class Roster:
             ):
                 del self.backoffs[worker.agent_id]
 
-    def review(self, agents: Sequence[Agent], listed: Collection[str], now: float, lease: float) -> None:
-        """Follow agents that came back under a new id, and give up on workers that nothing will ever clean up."""
+    def follow(self, agents: Sequence[Agent], now: float) -> None:
+        """An agent that came back under a new id has lost its tasks, but their containers still use its cores."""
         known, by_host = {agent.id for agent in agents}, {agent.hostname: agent.id for agent in agents if agent.active}
+        for worker in [one for one in self.workers.values() if one.agent_id not in known and one.hostname in by_host]:
+            self._move(replace(worker, agent_id=by_host[worker.hostname]), State.ORPHANED, now, retiring=True)
+
+    def review(self, agents: Sequence[Agent], now: float, lease: float) -> None:
+        """Give up on workers that nothing will ever clean up. Both the agents and the collector's list are fresh."""
+        known = {agent.id for agent in agents}
         self.backoffs = {
             agent: backoff for agent, backoff in self.backoffs.items() if agent in known and now < backoff.until + lease
         }
         for worker in [one for one in self.workers.values() if one.state in (State.UNREACHABLE, State.ORPHANED)]:
-            if worker.agent_id not in known and worker.hostname in by_host:
-                self._move(replace(worker, agent_id=by_host[worker.hostname]), State.ORPHANED, now, retiring=True)
-            elif worker.name in listed:
-                continue
-            elif worker.agent_id not in known and now - worker.changed_at > lease:
-                self._remove(worker, "its agent did not return within job_lease")
-            elif worker.state is State.ORPHANED and worker.sweeps >= MAX_SWEEPS:
+            absent = now - self.missing_since.get(worker.name, now)
+            if worker.agent_id not in known:
+                if min(absent, now - worker.changed_at) > lease:
+                    self._remove(worker, "its agent did not return within job_lease")
+            elif worker.state is State.ORPHANED and worker.sweeps >= MAX_SWEEPS and absent > ABSENT_AFTER:
                 self._remove(worker, "no executor could be started to clean up after it")
 
     def _move(self, worker: Worker, state: State, now: float, retiring: bool) -> None:
