@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 
 import requests
+from requests.auth import HTTPBasicAuth
 
 from condor_mesos.errors import UnavailableError
 from condor_mesos.mesos import resources
@@ -18,7 +19,8 @@ class Operator:
     def __init__(self, masters: Iterable[str], login: tuple[str, str] | None) -> None:
         self._masters = deque(masters)
         self._session = requests.Session()
-        self._session.auth = login
+        # As bytes, since requests would send text as Latin-1.
+        self._session.auth = login and HTTPBasicAuth(login[0].encode(), login[1].encode())
         self._session.trust_env = False
 
     def call(self, kind: str, **details: Json) -> Json:
@@ -39,7 +41,8 @@ class Operator:
         response = self._session.post(f"http:{location}", json=body, timeout=TIMEOUT, allow_redirects=False)
         if response.is_redirect and redirects:
             return self._post(response.headers["Location"], body, redirects - 1)
-        response.raise_for_status()
+        if response.status_code // 100 != 2:  # A further redirect has no body either, and is no empty answer.
+            raise requests.HTTPError(response=response)
         return response.json() if response.content else {}
 
     def agents(self, role: str) -> list[Agent]:

@@ -25,7 +25,7 @@ class Subscription(abc.ABC):
     silence_seconds: float | None = None
 
     def __init__(self, addresses: Iterable[str], path: str, headers: dict[str, str]) -> None:
-        self.failure = ""  # Why the last attempt to subscribe failed.
+        self._failures: dict[str, str] = {}  # By address, since the last subscription. Each is logged once.
         self._addresses = tuple(addresses)
         self._path = path
         self._headers = {"Content-Type": "application/json", "Accept": "application/json", **headers}
@@ -88,8 +88,11 @@ class Subscription(abc.ABC):
             address, leader = leader or next(addresses), None
             try:
                 leader = self._follow(address)
-            except NETWORK_ERRORS as error:
-                self.failure = f"{address}: {error}"
+            except Exception as error:  # Nothing would start this thread again.
+                if self._failures.get(address) != str(error) and not self._stopped.is_set():
+                    unexpected = not isinstance(error, NETWORK_ERRORS)
+                    log.warning("No subscription to Mesos at %s: %s", address, error, exc_info=unexpected)
+                self._failures[address] = str(error)
             self._stopped.wait(RETRY_SECONDS)
 
     def _follow(self, address: str) -> str | None:
@@ -97,7 +100,7 @@ class Subscription(abc.ABC):
         with contextlib.closing(http.client.HTTPConnection(address, timeout=CALL_TIMEOUT)) as connection:
             connection.connect()
             self._socket = stream = connection.sock
-            if not (call := self._subscribe_call()):
+            if not (call := self._subscribe_call()) or self._stopped.is_set():
                 return None
             connection.request("POST", self._path, json.dumps(call), self._headers)
             response = connection.getresponse()
@@ -106,6 +109,7 @@ class Subscription(abc.ABC):
             if response.status != http.HTTPStatus.OK:
                 detail = response.read(300).decode(errors="replace")
                 raise http.client.HTTPException(f"{response.status} {response.reason} {detail}".strip())
+            self._failures.clear()
             stream.settimeout(self.silence_seconds)
             stream_id = response.getheader("Mesos-Stream-Id")
             self._session = address, self._headers | ({"Mesos-Stream-Id": stream_id} if stream_id else {})
