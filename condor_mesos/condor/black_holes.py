@@ -20,32 +20,36 @@ class Outcome(NamedTuple):
 
 class Evidence:
     def __init__(self) -> None:
-        self._recent: deque[Outcome] = deque(maxlen=MEMORY)
-        self._streaks: dict[str, deque[Outcome]] = {}
+        self._reading = 0
+        self._recent: deque[tuple[int, Outcome]] = deque(maxlen=MEMORY)  # Each with the reading that brought it.
+        self._streaks: dict[str, tuple[int, deque[Outcome]]] = {}  # Each with the reading in which it began.
 
     def add(self, outcomes: Iterable[Outcome]) -> None:
+        self._reading += 1
         for outcome in outcomes:
-            self._recent.append(outcome)
+            self._recent.append((self._reading, outcome))
             if outcome.failed and outcome.seconds < QUICK:
-                self._streaks.setdefault(outcome.host, deque(maxlen=STREAK)).append(outcome)
+                self._streaks.setdefault(outcome.host, (self._reading, deque(maxlen=STREAK)))[1].append(outcome)
             else:
                 self._streaks.pop(outcome.host, None)
 
     def convict(self, running: Callable[[], list[Outcome]]) -> frozenset[str]:
         """The hosts that are newly shown to be at fault. `running` is asked only when there is a suspect.
 
-        A job that has run far longer than the failures took speaks for its program, and for its agent.
+        A job that has run far longer than the failures took speaks for its program, and for its agent. Runs that
+        ended before the failures began say nothing, as the program may have been edited since; nor do other suspects'.
         """
-        suspects = {host: streak for host, streak in self._streaks.items() if len(streak) == STREAK}
+        suspects = {host: (began, streak) for host, (began, streak) in self._streaks.items() if len(streak) == STREAK}
         jobs, guilty = running() if suspects else [], set()
-        for host, streak in suspects.items():
+        for host, (began, streak) in suspects.items():
             programs, long = {one.program for one in streak}, 5 + 3 * max(one.seconds for one in streak)
             lasting = [job for job in jobs if job.seconds > long]
-            others = [one for one in (*self._recent, *lasting) if one.host != host and one.program in programs]
+            ended = [one for reading, one in self._recent if reading >= began]
+            others = [one for one in (*ended, *lasting) if one.host not in suspects and one.program in programs]
             failures = sum(one.failed for one in others)
             fine_elsewhere = len(others) - failures >= WITNESSES and failures <= TOLERANCE * len(others)
             if fine_elsewhere and all(job.host != host for job in lasting):
                 guilty.add(host)
                 del self._streaks[host]
-                self._recent = deque((one for one in self._recent if one.host != host), MEMORY)
+                self._recent = deque((entry for entry in self._recent if entry[1].host != host), MEMORY)
         return frozenset(guilty)
