@@ -100,8 +100,11 @@ class Promises(RuleBasedStateMachine):
             self.pool.unlisted |= {AGENTS[agent_id].hostname} if from_condor else set()
         self.wait(then)
 
-    @rule(then=ticks)
-    def silence_condor_or_end_that(self, then):
+    @rule(as_jobs_end=often, then=ticks)
+    def silence_condor_or_end_that(self, as_jobs_end, then):
+        for _ in range(6 * as_jobs_end):
+            self.end_a_job(0, then=0)
+        self.wait(as_jobs_end)
         self.pool.silent = not self.pool.silent
         self.wait(then)
 
