@@ -6,7 +6,6 @@ import signal
 import sys
 
 
-
 def main() -> None:
     if "MESOS_AGENT_ENDPOINT" not in os.environ:
         sys.exit("Only a Mesos agent starts this program. To start the framework, use `condor-mesos run`.")

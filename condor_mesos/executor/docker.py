@@ -25,14 +25,17 @@ def memory_limit(spec: Spec) -> int:
 
 
 def docker(*arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(["docker", *arguments], capture_output=True, text=True, errors="replace")
+    try:
+        return subprocess.run(["docker", *arguments], capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        return subprocess.CompletedProcess(arguments, 127, "", f"cannot run docker: {error.strerror}")
 
 
 class Container:
     def __init__(self, spec: Spec, workdir: Workdir) -> None:
         self._spec, self._workdir = spec, workdir
         self._pull: subprocess.Popen[str] | None = None
-        self._cancelled = False
+        self._cancelled, self._started = False, spec.sweep
 
     def start(self) -> None:
         spec = self._spec
@@ -44,6 +47,7 @@ class Container:
             result = docker(*self.run_arguments())
         if result.returncode:
             raise StartError(f"docker run failed: {result.stderr.strip()}")
+        self._started = True
 
     def run_arguments(self) -> list[str]:
         spec, limit = self._spec, memory_limit(self._spec)
@@ -92,10 +96,14 @@ class Container:
         """Outlasts a restart of the engine, which fails or misreports a `docker wait` under way."""
         while True:
             status = docker("wait", self._spec.name).stdout.strip()
-            listing = docker("ps", "--all", "--format={{.State}}", f"--filter=name=^{self._spec.name}$")
-            if not listing.returncode and listing.stdout.strip() not in ("running", "paused", "restarting"):
+            if self._state() not in (None, "running", "paused", "restarting"):
                 return int(status) if status.isdigit() else None
             time.sleep(RETRY_SECONDS)
+
+    def _state(self) -> str | None:
+        """Empty if there is no such container, and None if the engine does not say."""
+        listing = docker("ps", "--all", "--format={{.State}}", f"--filter=name=^{self._spec.name}$")
+        return None if listing.returncode else listing.stdout.strip()
 
     def kill(self) -> None:
         docker("kill", self._spec.name)
@@ -105,4 +113,8 @@ class Container:
         return logs.stdout + logs.stderr
 
     def remove(self) -> None:
-        docker("rm", "--force", "--volumes", self._spec.name)
+        """Never by force. It waits for an absent engine, unless that is why the worker did not start."""
+        while docker("rm", "--volumes", self._spec.name).returncode:
+            if (state := self._state()) == "" or (state is None and not self._started):
+                return
+            time.sleep(RETRY_SECONDS)

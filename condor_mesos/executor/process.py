@@ -53,4 +53,6 @@ class Process:
         return self._output.read_text(errors="replace") if self._output.exists() else ""
 
     def remove(self) -> None:
+        """Whatever the worker left running when it ended."""
+        self.wait()
         self.kill()
