@@ -16,22 +16,23 @@ from condor_mesos.local.pool import as_user
 from tests.harness import LocalPool, wait_for
 
 ROOT = Path(__file__).parents[1]
-CONFIG = """
+PIPELINE = """
 pipeline:
   - !LinearController {low_utilisation: 0.9, high_allocation: 0.9, rate: 1, interval: 1}
   - !Limiter {minimum: 0}
-  - !TardisPoolFactory
-tardis:
-  BatchSystem:
-    adapter: HTCondor
-    max_age: 0.0333  # Minutes.
-    ratios: {cpu_ratio: Real(TotalSlotCpus-Cpus)/TotalSlotCpus}
-  Sites:
-    - {name: Local, adapter: Local, quota: 4, drone_heartbeat_interval: 1}
-  Local:
-    MachineTypes: [worker]
-    MachineTypeConfiguration: {worker: {}}
-    MachineMetaData: {worker: {Cores: 1, Memory: 0.5, Disk: 1}}
+  - !TardisPoolFactory {configuration: ../tardis/tardis.yaml}
+"""
+CONFIG = """
+BatchSystem:
+  adapter: HTCondor
+  max_age: 0.0333  # Minutes.
+  ratios: {cpu_ratio: Real(TotalSlotCpus-Cpus)/TotalSlotCpus}
+Sites:
+  - {name: Local, adapter: Local, quota: 4, drone_heartbeat_interval: 1}
+Local:
+  MachineTypes: [worker]
+  MachineTypeConfiguration: {worker: {}}
+  MachineMetaData: {worker: {Cores: 1, Memory: 0.5, Disk: 1}}
 """
 
 
@@ -76,14 +77,19 @@ def start(pool: LocalPool) -> None:
     (folder / "tokens/admin").touch(0o600)
     (folder / "tokens/admin").write_text(signer.mint("condor", ["READ", "ADMINISTRATOR"]) + "\n")  # For condor_drain.
     (folder / "specs.json").write_text(json.dumps([rig.hand_spec(pool).encode() for _ in range(200)]))
-    (folder / "cobald.yaml").write_text(CONFIG)
+    (folder / "cobald.yaml").write_text(PIPELINE)
+    (folder / "tardis.yaml").write_text(CONFIG)
     environment = pool.pool.user_environment() | {
         "_CONDOR_SEC_TOKEN_DIRECTORY": str(folder / "tokens"),
         "PYTHONPATH": str(ROOT),
         "WORKER_SPECS": str(folder / "specs.json"),
     }
     command = [str(ROOT / "build/tardis/bin/python"), "-m", "bench.tardis_site", str(folder / "cobald.yaml")]
-    processes.launch(pool.pool, [processes.Service("tardis", as_user(command), bool, environment)])
+    service = [
+        processes.Service("tardis", as_user(command), lambda: "Starting daemon" in pool.log("tardis"), environment)
+    ]
+    processes.launch(pool.pool, service)
+    processes.wait(pool.pool, service)
 
 
 def measure(pool: LocalPool, empty_seconds: float) -> tuple[Row, Row]:

@@ -17,7 +17,7 @@ def config() -> None:
 @click.argument("file", type=click.Path(path_type=Path))
 @options.as_json
 def check(file: Path, as_json: bool) -> None:
-    """Validate FILE and print the effective settings, with secrets masked."""
+    """Validate FILE and print the effective settings, with our own passwords and tokens masked."""
     values = settings_file.effective(settings_file.load(file))
     if as_json:
         options.print_json(values)

@@ -10,12 +10,23 @@ from condor_mesos.cli import options, view
 from condor_mesos.web.client import Client
 
 
+def client(config: Path | None) -> Client:
+    """A mistake elsewhere in the file must not lock the operator out."""
+    return Client(settings_file.load(config, only=("api_", "marathon_")))
+
+
+def in_url(name: str) -> str:
+    if not name.strip("./"):
+        raise click.BadParameter("give an agent or a worker that `condor-mesos status` lists", param_hint="NAME")
+    return quote(name, safe="")
+
+
 @click.command(epilog="Example: condor-mesos status --config settings.yaml --json")
 @options.config_file
 @options.as_json
 def status(config: Path | None, as_json: bool) -> None:
     """Show the leader, the workers, the machines, why jobs wait, and any problems."""
-    answer = Client(settings_file.load(config)).status()
+    answer = client(config).status()
     if as_json:
         options.print_json(answer)
     else:
@@ -23,7 +34,7 @@ def status(config: Path | None, as_json: bool) -> None:
 
 
 def pull(config: Path | None, lever: str, as_json: bool) -> None:
-    answer = Client(settings_file.load(config)).call("POST", lever)
+    answer = client(config).call("POST", lever)
     if as_json:
         options.print_json(answer)
     else:
@@ -36,7 +47,7 @@ def pull(config: Path | None, lever: str, as_json: bool) -> None:
 @options.as_json
 def drain(name: str, config: Path | None, as_json: bool) -> None:
     """Retire the worker NAME, or all on the agent NAME and start no more there. Their jobs finish."""
-    pull(config, f"drain/{quote(name, safe='')}", as_json)
+    pull(config, f"drain/{in_url(name)}", as_json)
 
 
 @click.command(epilog="Example: condor-mesos undrain agent-2")
@@ -45,7 +56,7 @@ def drain(name: str, config: Path | None, as_json: bool) -> None:
 @options.as_json
 def undrain(name: str, config: Path | None, as_json: bool) -> None:
     """Use the agent NAME again, after a drain or after it was set aside for failing jobs."""
-    pull(config, f"undrain/{quote(name, safe='')}", as_json)
+    pull(config, f"undrain/{in_url(name)}", as_json)
 
 
 @click.command(epilog="Example: condor-mesos pause --scale-down")

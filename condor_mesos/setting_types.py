@@ -18,6 +18,11 @@ RESERVED_ATTRIBUTES = re.compile(
     re.IGNORECASE,
 )
 
+# HTCondor reads its knobs from variables too. Retiring safely, and seeing a worker start, rest on these.
+RESERVED_VARIABLES = re.compile(
+    r"_condor_(log|local_dir|startd_address_file|maxjobretirementtime|shutdown_graceful_timeout)", re.IGNORECASE
+)
+
 
 class Unquoted(str):
     """Text that stood without quotes in YAML, so it may stand for a number or a truth value."""
@@ -67,6 +72,12 @@ def attribute_name(name: str) -> str:
     return name
 
 
+def variable_name(name: str) -> str:
+    if RESERVED_VARIABLES.fullmatch(name):
+        raise ValueError("the worker needs its own value of this HTCondor knob; leave it out")
+    return name
+
+
 def attribute_value(value: object) -> object:
     if isinstance(value, Unquoted):
         if value.lower() in ("true", "false"):
@@ -113,7 +124,9 @@ Attributes = Annotated[
     dict[Annotated[Identifier, AfterValidator(attribute_name)], Annotated[Any, BeforeValidator(attribute_value)]],
     BeforeValidator(without_blanks),
 ]
-Environment = Annotated[dict[Identifier, Text], BeforeValidator(without_blanks)]
+Environment = Annotated[
+    dict[Annotated[Identifier, AfterValidator(variable_name)], Text], BeforeValidator(without_blanks)
+]
 Budget = Annotated[
     str,
     shaped(r"[1-9]\d{0,5}|([1-9]\d?|100)%", "write a number of workers or a share, such as 2 or 10%"),

@@ -50,6 +50,8 @@ class WorkerShape(BaseModel):
     @classmethod
     def explain_unknown(cls, key: str) -> str:
         key = re.split(r"(?<=\w)\s*[:=]", key[:100])[0]  # What follows is a value, and may be a secret.
+        if key in Settings.model_fields.keys() - cls.model_fields.keys():
+            return f"{key} is the same for all pools; move it to the top level"
         nearest = difflib.get_close_matches(key.lower().replace("-", "_"), cls.model_fields, n=1, cutoff=0.5)
         advice = f"did you mean {nearest[0]}?" if nearest else "`condor-mesos config sample` lists the settings"
         return f"unknown setting {key!r}; {advice}"

@@ -22,19 +22,21 @@ LOADER = yaml.CSafeLoader  # It takes tabs between words, and its errors never q
 SECRETS = set(filter(Settings.is_secret, Settings.model_fields))
 
 
-def load(file: Path | None = None, flags: Mapping[str, str] | None = None) -> Settings:
-    """Flags override the environment, which overrides the file."""
+def load(file: Path | None = None, flags: Mapping[str, str] | None = None, only: tuple[str, ...] = ("",)) -> Settings:
+    """Flags override the environment, which overrides the file. Keys that begin with none of `only` are ignored."""
     environment = {key: os.environ.get(PREFIX + key.upper(), "") for key in Settings.model_fields}
     texts = {key: text for source in (environment, flags or {}) for key, text in source.items() if text.strip()}
-    values = read(file) if file else {}
-    return validate(values | {key: from_text(key, text) for key, text in texts.items()}, file)
+    values = (read(file) if file else {}) | {key: from_text(key, text) for key, text in texts.items()}
+    return validate({key: value for key, value in values.items() if key.startswith(only)}, file)
 
 
 def validate(values: Mapping[str, Any], file: Path | None = None) -> Settings:
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        faults = [line for fault in error.errors() for line in describe(fault).splitlines()]
+        # A list whose only entry is wrong is also reported as empty.
+        errors = [fault for fault in error.errors() if fault["type"] != "too_short" or error.error_count() == 1]
+        faults = [line for fault in errors or error.errors() for line in describe(fault).splitlines()]
         heading = f"The settings{f' in {file}' if file else ''} are not valid:"
         raise SettingsError("\n  ".join([heading, *faults[:20]])) from None
 

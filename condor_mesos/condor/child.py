@@ -50,12 +50,13 @@ class Poller:
         self._question = Question()
         self._matcher = Matcher(self._question)
         self._gone: set[str] = set()
+        self._strangers: frozenset[str] = frozenset()
         self._counts: tuple[int, int, int] | None = None
         self._read_at = 0.0
 
     def ask(self, question: Question) -> None:
         self._gone |= self._question.workers - question.workers
-        if replace(question, workers=self._question.workers) != self._question:
+        if replace(question, workers=self._question.workers, disowned=self._question.disowned) != self._question:
             self._matcher, self._counts = Matcher(question), None
         self._question = question
 
@@ -76,7 +77,7 @@ class Poller:
 
     def _read(self) -> Reading | None:
         counts, now = self._demand.counts(), time.time()
-        busy = counts[0] or self._question.workers
+        busy = counts[0] or self._question.workers or self._strangers
         if (
             counts == self._counts
             and not self._gone
@@ -86,13 +87,17 @@ class Poller:
         # Slots first: a job that starts in between then looks like spare room for a moment, not like more demand.
         slots = self._slots.read(now)
         shapes = self._demand.shapes(self._matcher, now)
+        # To a frozen leader's child, its successor's workers are strangers too. So the leader has the last word.
         listed = slots.keys() if self._read_at else self._slots.advertised()  # Some may have died with no leader there.
-        if gone := self._gone | (listed - self._question.workers):
+        strangers = (self._strangers | listed) - self._question.workers
+        if gone := self._gone | (strangers & self._question.disowned):
             self._slots.remove(gone)
+        self._strangers = frozenset(strangers - gone)
         self._counts, self._read_at, self._gone = counts, now, set()
         idle, running, held = counts
         black_holes = self._outcomes.black_holes(self._demand.schedd, idle + running, held, now)
-        return Reading(CondorView(now, now, shapes, slots), self._slots.learn(now), running, held, black_holes)
+        view = CondorView(now, now, shapes, slots, negotiated_at=self._demand.negotiated_at() if shapes else now)
+        return Reading(view, self._slots.learn(now), running, held, black_holes, self._strangers)
 
 
 def main() -> None:

@@ -21,6 +21,7 @@ FACTORY_COUNTS = ["TotalSubmitProcs", "JobMaterializeNextProcId", "JobMaterializ
 JOB_STATES = ("JobsIdle", "JobsRunning", "JobsHeld")
 CLOCK = re.compile(r"\btime\(|\bCurrentTime\b", re.IGNORECASE)
 KNOB_LIFETIME = 10
+LAST_CYCLE = "LastNegotiationCycleTime0"
 
 
 class Demand:
@@ -80,6 +81,10 @@ class Demand:
 
     def _query(self, constraint: str, projection: list[str], options: Any) -> list[ClassAd]:
         return list(self.schedd.query(constraint, projection, opts=options))
+
+    def negotiated_at(self) -> float:
+        ads = self._collector.query(htcondor2.AdType.Negotiator, projection=[LAST_CYCLE, "DaemonStartTime"])
+        return float(max((ad.get(LAST_CYCLE, ad["DaemonStartTime"]) for ad in ads), default=0))
 
     def _jobs_to_come(self) -> dict[str, int]:
         """For each late-materializing cluster, the further jobs that it would run at once if there were room."""

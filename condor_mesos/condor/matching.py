@@ -19,6 +19,10 @@ PARALLEL_UNIVERSE = 11
 # Each request, and its factor to the planner's units.
 REQUESTS = {"RequestCpus": 1, "RequestMemory": 1, "RequestDisk": 1 / 1024, "RequestGPUs": 1}
 HOST_ATTRIBUTES = ("Machine", "UtsnameNodename")
+ADVICE = {
+    "FileSystemDomain": "workers share no files with the schedd, so set should_transfer_files = YES",
+    **dict.fromkeys(("HasDocker", "HasContainer"), "workers start no containers, so use the vanilla universe"),
+}
 # What nearly every worker advertises. Until one has been seen, these can accept a job but never refuse it.
 LIKELY = {
     "MyType": "Machine",
@@ -161,4 +165,5 @@ def explain(job: ClassAd, request: Resources, model: Model, failures: dict[str, 
     clause = next(filter(certain, fewest))
     if "DeferralTime" in clause:
         return Verdict(request, f"it is not their time to start: {clause}", clause)
-    return Verdict(request, f"no worker meets {clause}", clause)
+    advice = next((f"; {text}" for attribute, text in ADVICE.items() if attribute in clause), "")
+    return Verdict(request, f"no worker meets {clause}{advice}", clause)

@@ -22,6 +22,7 @@ class Question:
     hosts: Mapping[str, frozenset[str]] = field(default_factory=dict)  # Each profile's host names.
     ads: Mapping[str, str] = field(default_factory=dict)  # Learned ads, by `ad_key`.
     workers: frozenset[str] = frozenset()
+    disowned: frozenset[str] = frozenset()  # Strangers whose ads are to go. The leader has checked its lock.
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Reading:
     running: int = 0
     held: int = 0
     black_holes: frozenset[str] = frozenset()  # Host names, each reported once.
+    strangers: frozenset[str] = frozenset()  # Workers that have ads, and that the question does not name.
 
 
 @dataclass(frozen=True)

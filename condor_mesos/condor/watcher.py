@@ -32,7 +32,6 @@ class CondorWatcher:
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def start(self, question: Question) -> None:
-        """The child removes the ads of workers that its question does not name, so it needs one from the start."""
         self._question = question
         self._thread.start()
 

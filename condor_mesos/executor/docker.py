@@ -106,7 +106,9 @@ class Container:
         return None if listing.returncode else listing.stdout.strip()
 
     def kill(self) -> None:
-        docker("kill", self._spec.name)
+        listing = docker("top", self._spec.name, "-o", "pid,comm")
+        if not listing.returncode and "condor_starter" not in listing.stdout:
+            docker("kill", self._spec.name)
 
     def output(self) -> str:
         logs = docker("logs", "--tail=10", self._spec.name)

@@ -16,7 +16,8 @@ class Runtime(Protocol):
     def wait(self) -> int | None:
         """Block until the worker ends. Its exit status, if that is still known."""
 
-    def kill(self) -> None: ...
+    def kill(self) -> None:
+        """End a worker whose startd never came up, unless there is a sign of a job after all."""
 
     def output(self) -> str:
         """The last of what the worker printed."""

@@ -75,4 +75,4 @@ class Worker:
                 return
             if self._retired_at and time.monotonic() - self._retired_at > STILLBORN_GRACE:
                 self.runtime.kill()
-                return
+                self._retired_at = time.monotonic()

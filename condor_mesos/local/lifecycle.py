@@ -14,12 +14,13 @@ from typing import Any
 
 import psutil
 
+import condor_mesos
 from condor_mesos import settings_file
 from condor_mesos.errors import CondorMesosError, LocalPoolError, SettingsError
 from condor_mesos.local import engine, install, processes, services
 from condor_mesos.local.install.progress import say
 from condor_mesos.local.pool import RECORD, Pool, Size, as_user
-from condor_mesos.scheduler.reload import needs_restart
+from condor_mesos.scheduler.reload import needing_restart
 from condor_mesos.settings import Settings
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -77,13 +78,13 @@ def choose_settings(pool: Pool, overrides: Mapping[str, Any], running: bool) -> 
         raise SettingsError(f"A local pool chooses {fixed[0]} itself. Leave it out of --set.")
     defaults = {"marathon_password": pool.password("api"), "gpu_driver": "none"}
     saved = settings_file.read(pool.settings_file) if pool.settings_file.exists() else {}
-    if running and (changed := [key for key in overrides if needs_restart(key) and overrides[key] != saved.get(key)]):
-        raise SettingsError(f"{changed[0]} cannot change while the pool runs. Stop it with `local down` first.")
     if not running:
         saved = {key: value for key, value in saved.items() if pool.found.get(key) != value}
         pool.found, pool.paths = {}, []
     values = defaults | saved | dict(overrides) | wiring
-    settings_file.validate(values)
+    chosen = settings_file.validate(values)
+    if running and (changed := needing_restart(settings_file.validate(saved | wiring), chosen)):
+        raise SettingsError(f"{changed[0]} cannot change while the pool runs. Stop it with `local down` first.")
     return values
 
 
@@ -121,7 +122,10 @@ def start(pool: Pool, values: dict[str, Any]) -> None:
 
 def find_runtime(pool: Pool, values: dict[str, Any], settings: Settings) -> dict[str, str]:
     """The settings that say how workers run on this machine."""
-    found = {"executor_command": f"{shlex.quote(sys.executable)} -P -m condor_mesos.executor"}
+    # It needs no other package, so Python can skip `site`, a fifth of its start.
+    home = str(Path(condor_mesos.__file__).parents[1])
+    code = f"import sys; sys.path.append({home!r}); from condor_mesos.executor.__main__ import main; main()"
+    found = {"executor_command": shlex.join([sys.executable, "-I", "-S", "-c", code])}
     if settings.worker_runtime == "process":
         return found
     try:
@@ -137,15 +141,19 @@ def store_settings(pool: Pool, values: dict[str, Any], settings: Settings) -> No
     """Secrets as they are, and the rest in its parsed form."""
     parsed = settings_file.effective(settings)
     kept = {key: str(value) if key in settings_file.SECRETS and value else parsed[key] for key, value in values.items()}
-    text = settings_file.dump(kept)
-    if not pool.settings_file.exists() or pool.settings_file.read_bytes() != text.encode():
-        pool.write(pool.settings_file.name, text)
+    with contextlib.suppress(SettingsError):
+        if settings_file.validate(settings_file.read(pool.settings_file)) == settings:
+            return  # The user's comments stay.
+    pool.write(pool.settings_file.name, settings_file.dump(kept))
 
 
 def stop(pool: Pool) -> None:
     with uninterrupted():
         everyone = processes.members(pool.id) | processes.members(engine.engine_mark(pool))
         processes.end([processes.find(pool, name) for name in pool.schedulers], grace=2)
+        if schedd := processes.find(pool, "schedd"):
+            services.requeue_jobs(pool)
+            processes.end([schedd], grace=2)  # So that it writes out its queue.
         processes.end_all(pool.id)
         engine.stop(pool)
         psutil.wait_procs(everyone, timeout=3)  # Until their pids are gone too.

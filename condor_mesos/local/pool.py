@@ -19,6 +19,7 @@ from condor_mesos.settings_file import PREFIX
 HOST = "127.0.0.1"
 FORMAT = 1
 RECORD = "pool.json"
+CONSUL_TOKEN_FILE = "etc/consul-token"
 PORTS = range(20000, 32000)  # Below those that the kernel hands to clients.
 STAND_IN = "daemon"  # HTCondor takes no job from root, so root uses the pool under this name.
 
@@ -138,7 +139,7 @@ class Pool(BaseModel):
             "CONDOR_CONFIG": str(self.condor_config),
             f"{PREFIX}CONFIG": str(self.settings_file),
             "CONSUL_HTTP_ADDR": self.address("consul"),
-            "CONSUL_HTTP_TOKEN": self.password("consul-admin"),
+            "CONSUL_HTTP_TOKEN_FILE": str(self.directory / CONSUL_TOKEN_FILE),  # `getenv = true` would copy a token.
         }
 
 

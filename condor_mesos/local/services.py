@@ -6,16 +6,18 @@ import json
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 
 import consul
+import psutil
 from kazoo.client import KazooClient
 
 from condor_mesos.condor.tokens import Signer, scramble
 from condor_mesos.errors import CondorMesosError
 from condor_mesos.local import processes
 from condor_mesos.local.install import Software
-from condor_mesos.local.pool import HOST, Pool, account, as_user
+from condor_mesos.local.pool import CONSUL_TOKEN_FILE, HOST, Pool, account, as_user
 from condor_mesos.local.processes import Service
 from condor_mesos.node import condor, mesos, zookeeper
 from condor_mesos.node import consul as consul_node
@@ -64,6 +66,7 @@ def consul_server(pool: Pool, software: Software, settings: Settings) -> Service
 
     ports = {"http": pool.port("consul"), "server": pool.port("consul-server"), "serf_lan": pool.port("consul-serf")}
     admin, key = pool.password("consul-admin"), base64.b64encode(pool.password("gossip")[:32].encode()).decode()
+    pool.write(CONSUL_TOKEN_FILE, admin)
     config = consul_node.server_config(pool.folder("consul"), "local", HOST, ports, admin, key)
     return Service(
         "consul", [software.consul, "agent", "-config-file", pool.write("etc/consul.json", json.dumps(config))], ready
@@ -87,6 +90,22 @@ def condor_head(pool: Pool, software: Software, settings: Settings) -> Service:
     pool.write("etc/condor.conf", condor.head_config(settings, HOST, "localhost", [user.pw_name]) + local)
     command = as_user([str(software.condor / "sbin/condor_master"), "-f"])
     return Service("condor-master", command, ready, {"CONDOR_CONFIG": str(pool.condor_config)})
+
+
+def requeue_jobs(pool: Pool) -> None:
+    """Otherwise they would count as running after the next start, until their lease ran out."""
+
+    def tool(*command: str) -> bytes:
+        arguments = as_user([*command, "-constraint", "JobStatus == 2 && JobUniverse == 5"])
+        return subprocess.run(arguments, env=pool.user_environment(), capture_output=True, timeout=5).stdout
+
+    with contextlib.suppress(psutil.Error, OSError, subprocess.TimeoutExpired):
+        if negotiator := processes.find(pool, "negotiator"):
+            negotiator.suspend()
+        deadline = time.monotonic() + 10
+        while tool("condor_q", "-af", "ProcId") and time.monotonic() < deadline:
+            tool("condor_vacate_job", "-fast")
+            time.sleep(0.2)
 
 
 def mesos_servers(pool: Pool, software: Software, settings: Settings) -> Iterator[Service]:

@@ -34,10 +34,6 @@ class Subscription(abc.ABC):
         self._socket: socket.socket | None = None
         self._session: tuple[str, dict[str, str]] | None = None
 
-    @property
-    def connected(self) -> bool:
-        return self._session is not None
-
     def start(self) -> None:
         self._thread.start()
 

@@ -61,4 +61,5 @@ class Plan:
     wanted: set[tuple[str, Resources]] = field(default_factory=set)  # Offers that would help: agent id and amount.
     waiting: list[Waiting] = field(default_factory=list)
     needed: set[str] = field(default_factory=set)  # Workers with a free slot that a waiting job fits.
+    missing_standing: int = 0  # Of `number_of_wn_instances`, with no room in sight.
     stalls: dict[str, Stall] = field(default_factory=dict)

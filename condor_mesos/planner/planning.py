@@ -72,12 +72,16 @@ class Pass:
             self.expect_ad(worker.kind, worker.size)
             if slot := self.view.slots.get(worker.name):
                 self.vacancies.add(worker.profile, worker.name, worker.hostname, slot.free)
-                if self.view.taken_at - slot.changed_at > self.settings.claim_timeout:
+                if self.passed_over(slot.changed_at):
                     self.unclaimed.add(worker.profile, worker.name, worker.hostname, slot.free)
                 continue
             silent_since = max(worker.changed_at, self.view.missing_since.get(worker.name, self.now))
             if worker.state is State.STARTING or self.now - silent_since < SILENCE_GRACE:
                 self.arrivals.add(worker.profile, worker.hostname, worker.size)
+
+    def passed_over(self, since: float) -> bool:
+        """Whether the negotiator has had its chance since then. One that is down has refused nothing."""
+        return min(self.view.taken_at, self.view.negotiated_at) - since > self.settings.claim_timeout
 
     def expect_ad(self, kind: str, size: Resources) -> None:
         self.teachers.add((kind, False))
@@ -142,7 +146,7 @@ class Pass:
 
     def allowance(self, shape: Shape, fits: dict[str, Verdict]) -> int:
         """The demand that counts. A shape that leaves a fitting slot unclaimed gets nothing until it changes."""
-        waited = self.view.taken_at - shape.grew_at > self.settings.claim_timeout
+        waited = self.passed_over(shape.grew_at)
         if waited and shape.demand and any(self.unclaimed.any_fits(*fit) for fit in fits.items()):
             self.plan.stalls[shape.key] = Stall(shape.demand, self.now)
             return 0
@@ -235,3 +239,4 @@ class Pass:
             bookings = self.machines.bookings(profile, SMALLEST_JOB, None, make_way_for="")
             while missing > 0 and next(bookings, None):
                 missing -= 1
+        self.plan.missing_standing = max(0, missing)

@@ -1,5 +1,6 @@
 """Everything that the planner knows, as immutable records."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -100,6 +101,7 @@ class CondorView:
     shapes: Sequence[Shape] = ()
     slots: Mapping[str, Slot] = field(default_factory=dict)
     missing_since: Mapping[str, float] = field(default_factory=dict)  # Workers that the collector does not list.
+    negotiated_at: float = math.inf  # When the negotiator last began to match jobs.
 
 
 @dataclass(frozen=True, slots=True)

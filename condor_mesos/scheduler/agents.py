@@ -20,7 +20,7 @@ def watch_agents(settings: Settings, post: Callable[[events.Event], None], stopp
         began = time.thread_time()
         try:
             post(events.AgentsListed(agents := operator.agents(settings.mesos_role)))
-        except UnavailableError as error:
-            post(events.AgentsUnknown(str(error)))
+        except Exception as error:  # If this thread ended, an old list would pass for the present one.
+            post(events.AgentsUnknown(str(error) if isinstance(error, UnavailableError) else repr(error)))
             agents = []
         stopped.wait(max(INTERVAL, IDLE_FACTOR * (time.thread_time() - began)) if agents else RETRY_SECONDS)

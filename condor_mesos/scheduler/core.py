@@ -42,6 +42,7 @@ class Core:
         self._reading = Reading(CondorView())
         self._errors = {"mesos": "", "agents": "Mesos has not listed them yet", "condor": ""}
         self._plan = Plan()
+        self._disowned: frozenset[str] = frozenset()
         self._needed_at: dict[str, float] = {}
         self._requests: list[events.Request] = []
         self._connect(None)
@@ -120,8 +121,10 @@ class Core:
         launches = self._record(self._plan, now)
         kills, questions = self._reminders.due(self.roster.workers, now) if self.driver else ([], None)
         self._forget_old_ads()
-        if not self._store.save(self.state) and (kills or requests):
+        disowned = self._reading.strangers.difference(self.roster.workers)
+        if not self._store.save(self.state) and (kills or requests or disowned - self._disowned):
             self._store.fence()
+        self._disowned = disowned
         for request, answer in zip(requests, answers, strict=True):
             levers.reply(request, answer)
         if self.driver:
@@ -130,9 +133,7 @@ class Core:
             while self._unacknowledged:
                 self.driver.acknowledgeStatusUpdate(self._unacknowledged.pop(0))
         errors = {source: error for source, error in self._errors.items() if error}
-        return Report(
-            self.settings, self._snapshot(), self._plan.waiting, self._reading, errors, bool(self.driver), now
-        )
+        return Report(self.settings, self._snapshot(), self._plan, self._reading, errors, bool(self.driver), now)
 
     def _snapshot(self) -> Snapshot:
         return Snapshot(
@@ -180,4 +181,5 @@ class Core:
             {key: frozenset(names) for key, names in hosts.items()},
             dict(self.state.ads),
             frozenset(self.roster.workers),
+            self._disowned,
         )

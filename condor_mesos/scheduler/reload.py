@@ -13,10 +13,13 @@ from condor_mesos.settings import Settings
 log = structlog.get_logger()
 
 
-def needs_restart(key: str) -> bool:
-    """Connections are made with these, or running workers are found by them."""
+def needing_restart(old: Settings, new: Settings) -> list[str]:
+    """The changed settings that connections are made with, or that running workers are found by."""
     names = "cluster_name", "scheduler_name", "api_host", "api_port", "worker_dir", "worker_runtime"
-    return key in names or key.startswith(("zookeeper_", "mesos_", "condor_"))
+    fixed = (
+        key for key in Settings.model_fields if key in names or key.startswith(("zookeeper_", "mesos_", "condor_"))
+    )
+    return [key for key in fixed if getattr(old, key) != getattr(new, key)]
 
 
 class LiveSettings:
@@ -36,7 +39,8 @@ class LiveSettings:
         self._read, began = self._stamp(), time.time()
         try:
             settings = settings_file.load(self._file, self._flags)
-            self._check_fixed(settings)
+            if changed := needing_restart(self.current, settings):
+                raise SettingsError(f"Restart the scheduler to change {', '.join(changed)}.")
         except SettingsError as error:
             self.problem = f"The old settings stay in force. {error}"
             log.error(self.problem)
@@ -44,11 +48,6 @@ class LiveSettings:
             self.current, self.problem = settings, ""
             log.info("Reloaded the settings")
         self.read_at = began
-
-    def _check_fixed(self, settings: Settings) -> None:
-        fixed = filter(needs_restart, Settings.model_fields)
-        if changed := [key for key in fixed if getattr(settings, key) != getattr(self.current, key)]:
-            raise SettingsError(f"Restart the scheduler to change {', '.join(changed)}.")
 
     def _stamp(self) -> tuple[int, int] | None:
         try:

@@ -64,11 +64,11 @@ class Roster:
             return
         unasked = not worker.retiring and kind != "TASK_KILLED" and status.get("reason") != "REASON_INVALID_OFFERS"
         young = not worker.joined or now - worker.launched_at < PROVEN_AFTER
-        if (unasked and young and status.get("reason") != "REASON_RECONCILIATION") or kind in (
-            "TASK_FAILED",
-            "TASK_ERROR",
-        ):
+        ended_early = unasked and young and status.get("reason") != "REASON_RECONCILIATION"
+        if ended_early or kind in ("TASK_FAILED", "TASK_ERROR"):
             self._fail(worker, message or kind, now)
+        elif worker.joined and kind == "TASK_KILLED":
+            self._vouch(worker)
         # Only the executor knows that the container is gone.
         cleaned = status.get("source") == "SOURCE_EXECUTOR" or kind in ("TASK_FINISHED", "TASK_GONE_BY_OPERATOR")
         if cleaned or (kind in NEVER_STARTED and not worker.sweeps):
@@ -85,13 +85,8 @@ class Roster:
             if not worker.joined:
                 self.workers[name] = replace(worker, joined=True)
                 log.info("Joined", worker=name)
-            backoff = self.backoffs.get(worker.agent_id)
-            if (
-                backoff
-                and now - max(worker.launched_at, backoff.until) > PROVEN_AFTER
-                and worker.launched_at >= backoff.until
-            ):
-                del self.backoffs[worker.agent_id]
+            if now - worker.launched_at > PROVEN_AFTER:
+                self._vouch(worker)
 
     def follow(self, agents: Sequence[Agent], now: float) -> None:
         """An agent that came back under a new id has lost its tasks, but their containers still use its cores."""
@@ -122,6 +117,11 @@ class Roster:
     def _remove(self, worker: Worker, reason: str) -> None:
         del self.workers[worker.name]
         log.info("Gone", worker=worker.name, because=reason)
+
+    def _vouch(self, worker: Worker) -> None:
+        """This worker did well, which ends its agent's back-off if it started after the last failure."""
+        if (backoff := self.backoffs.get(worker.agent_id)) and worker.launched_at >= backoff.until:
+            del self.backoffs[worker.agent_id]
 
     def _fail(self, worker: Worker, message: str, now: float) -> None:
         """Workers that were started together and fail together count once."""

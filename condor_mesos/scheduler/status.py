@@ -1,16 +1,18 @@
 """The status: what the leader knew and decided in its last pass."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 
 from condor_mesos.condor.messages import Reading
 from condor_mesos.mesos.subscription import Json
-from condor_mesos.planner.actions import Waiting
+from condor_mesos.planner.actions import Plan
 from condor_mesos.planner.resources import NOTHING, Resources
 from condor_mesos.planner.snapshot import Agent, Snapshot, State, Worker
 from condor_mesos.settings import DEFAULT_POOL, Settings
 from condor_mesos.units import count
+
+NEGOTIATOR_SILENCE = 20
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Report:
 
     settings: Settings
     snapshot: Snapshot
-    waiting: Sequence[Waiting]
+    plan: Plan
     reading: Reading
     errors: Mapping[str, str]
     subscribed: bool
@@ -60,7 +62,7 @@ def describe(report: Report) -> Json:
             {"name": pool, "machines": machines[pool], "workers": workers[pool]}
             for pool in sorted({*machines, *workers, *report.settings.pools} or {DEFAULT_POOL})
         ],
-        "waiting": [asdict(waiting) for waiting in report.waiting],
+        "waiting": [asdict(waiting) for waiting in report.plan.waiting],
         "problems": [{"code": code, "message": message} for code, message in problems(report)],
     }
 
@@ -103,12 +105,19 @@ def problems(report: Report) -> Iterator[tuple[str, str]]:
     if report.at > snapshot.condor.fresh_until:
         cause = errors.get("condor", "HTCondor has not answered")
         yield "stale", f"The view of the queue is stale, so no worker is removed or started for jobs. {cause}"
+    elif snapshot.condor.taken_at - snapshot.condor.negotiated_at > NEGOTIATOR_SILENCE:
+        yield "negotiator", "HTCondor's negotiator is not matching jobs. Check that it runs on the head node"
     if not report.subscribed:
         yield "mesos", errors.get("mesos", "Not subscribed to Mesos. Check mesos_masters and mesos_secret")
     if "agents" in errors:
         yield "agents", f"The list of agents is stale. {errors['agents']}"
     elif not snapshot.agents:
         yield "no_agents", "Mesos has no agent, so no worker can start"
+    elif missing := report.plan.missing_standing:
+        yield (
+            "minimum",
+            f"number_of_wn_instances is {missing} short: no agent has room. Check cpu_x_wn and ram_x_wn",
+        )
     for backoff in snapshot.backoffs.values():
         wait = f"; the next try is in {backoff.until - report.at:.0f} s" if backoff.until > report.at else ""
         yield "backoff", f"{backoff.error} ({count(backoff.failures, 'failure')} in a row{wait})"

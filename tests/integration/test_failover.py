@@ -87,6 +87,8 @@ def test_a_leader_that_wakes_after_its_session_changes_nothing(pool_of):
     cluster = pool.submit("gate", jobs=2)
     wait_for(lambda: len(pool.starts()) == 2)
     successor, workers = leader(pool), set(pool.workers())
+    pool.let_passes_go_by(6)  # Its HTCondor child is not frozen, and sees two workers that it does not know.
+    assert "INVALIDATE_STARTD_ADS" not in (pool.directory / "log/CollectorLog").read_text()
 
     pool.process(frozen).resume()
     wait_for(lambda: "Standing by" in pool.log(frozen).partition("Not leading")[2])

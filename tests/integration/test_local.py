@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -23,17 +25,32 @@ def traces(pool_id):
     return running + folders + mounts
 
 
-def start_demo(tmp_path):
-    environment = os.environ | {"TMPDIR": str(tmp_path)}
+@pytest.fixture
+def wheel(tmp_path_factory):
+    """The package as built for users, installed in a folder that comes before the checkout on Python's path."""
+    source, installed = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("installed")
+    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
+    shutil.copytree(Path(__file__).parents[2], source, symlinks=True, ignore=ignored, dirs_exist_ok=True)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", installed, source], check=True
+    )
+    assert {path.name for path in installed.iterdir() if path.suffix != ".dist-info"} == {"bin", "condor_mesos"}
+    return installed
+
+
+def start_demo(tmp_path, **variables):
+    environment = os.environ | {"TMPDIR": str(tmp_path), **variables}
     demo = subprocess.Popen(
-        [*CLI, "demo"], env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        [*CLI, "demo"], cwd=tmp_path, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
     (record,) = wait_for(lambda: list(tmp_path.glob("*/pool/pool.json")), timeout=280)
     return demo, Pool.open(record.parent)
 
 
-def test_the_demo_grows_shrinks_prints_the_output_and_leaves_nothing(tmp_path):
-    demo, pool = start_demo(tmp_path)
+def test_the_installed_demo_grows_shrinks_prints_the_output_and_leaves_nothing(wheel, tmp_path):
+    demo, pool = start_demo(tmp_path, PYTHONPATH=str(wheel))
+    wait_for(pool.settings_file.exists, timeout=200)
+    assert str(wheel) in pool.settings_file.read_text()
     output = demo.communicate()[0]
     assert demo.returncode == 0, output
     assert re.search(r"Workers: \d+ starting.*Workers: \d+ running.*Workers: none", output, re.DOTALL)
@@ -69,17 +86,24 @@ def test_a_pool_in_a_folder_with_spaces_keeps_its_queue_and_listens_on_loopback_
         pids = {file.stem: int(file.read_text()) for file in pool.directory.glob("run/*.pid")}
         assert psutil.Process(pids["schedd"]).name() == "condor_schedd"
         assert {"scheduler-1", "mesos-master", "agent-2", "zookeeper", "consul", "collector", "negotiator"} <= set(pids)
-        cluster = pool.submit(hold=True)
+        cluster = pool.submit("gate", getenv=True)
+        wait_for(pool.starts)
+        assert pool.pool.password("consul-admin") not in pool.queue()[0]["Environment"]
+        with pool.pool.settings_file.open("a") as file:
+            file.write("# A note.\n")
+        pool.up(worker_idle_timeout=2, zookeeper_session_timeout="10")
+        assert pool.pool.settings_file.read_text().endswith("# A note.\n")
+        assert pool.run("consul", "catalog", "services").split() == ["condor-worker", "consul"]
         pool.down()
         assert traces(pool.pool.id) == []
 
         pool.up()
         through_cli = [*CLI, "local", "exec", "--dir", pool.directory, "--"]
-        subprocess.run([*through_cli, "condor_release", str(cluster)], check=True)
-        wait_for(pool.starts)
+        wait_for(lambda: pool.starts()[f"{cluster}.0"] == 2)  # At once, and not after its lease.
         sockets = [one for process in processes.members(pool.pool.id) for one in listening(process)]
         assert {address.removeprefix("::ffff:") for address in sockets} == {"127.0.0.1"}
-        pool.finished(cluster)
+        pool.open_gate()
+        assert wait_for(lambda: pool.history(cluster))[0]["ExitCode"] == 0
         status = subprocess.run([*through_cli, "condor-mesos", "status", "--json"], capture_output=True, check=True)
         assert {"leader", "workers", "machines", "pools", "waiting", "problems"} <= json.loads(status.stdout).keys()
         assert subprocess.run([*through_cli, "sh", "-c", "exit 7"]).returncode == 7

@@ -137,3 +137,26 @@ def test_jobs_that_start_and_end_under_a_frozen_schedd_are_not_run_again(pool_of
     pool.process("schedd").resume()
     pool.finished(cluster, 4)
     assert "forcing disconnect" not in (pool.directory / "log/ShadowLog").read_text()
+
+
+def test_a_silent_negotiator_is_not_taken_for_a_refusal(pool_of):
+    pool = pool_of(claim_timeout=5)
+    pool.process("negotiator").suspend()
+    cluster = pool.submit()
+    wait_for(lambda: "negotiator" in pool.problems() and pool.workers("running"))
+    pool.let_passes_go_by(3)
+    assert ([one["code"] for one in pool.status()["waiting"]], len(pool.workers("running"))) == (["matching"], 1)
+    pool.process("negotiator").resume()
+    pool.finished(cluster)
+
+
+def test_a_new_leader_removes_the_ads_of_a_worker_that_it_has_no_record_of(pool_of):
+    pool = pool_of(number_of_wn_instances=1)
+    (name,) = wait_for(lambda: pool.workers("running"))
+    pool.kill("scheduler-1", signal.SIGTERM)
+    pool.docker("kill", name)
+    with pool.zookeeper() as client:
+        client.delete(f"/condor-mesos/{pool.settings.cluster_name}/workers/{name}")
+    assert pool.slots()
+    pool.up(number_of_wn_instances=0)
+    pool.wait_until_empty()
