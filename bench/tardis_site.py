@@ -24,21 +24,23 @@ class LocalAdapter(SiteAdapter):
         self._specs = json.loads(Path(os.environ["WORKER_SPECS"]).read_text())
         self._workers: dict[str, tuple[Workdir, Container]] = {}
 
-    async def deploy_resource(self, drone: AttributeDict) -> AttributeDict:
+    async def deploy_resource(self, resource_attributes: AttributeDict) -> AttributeDict:
         spec = Spec.decode(self._specs.pop())
-        label = f'TardisDroneUuid = "{drone.drone_uuid}"\nSTARTD_ATTRS = $(STARTD_ATTRS), TardisDroneUuid\n'
+        label = (
+            f'TardisDroneUuid = "{resource_attributes.drone_uuid}"\nSTARTD_ATTRS = $(STARTD_ATTRS), TardisDroneUuid\n'
+        )
         workdir = Workdir(spec := spec._replace(config=spec.config + label))
         workdir.create()
         self._workers[spec.name] = workdir, (container := Container(spec, workdir))
         await asyncio.to_thread(container.start)
         return AttributeDict(remote_resource_uuid=spec.name, resource_status=ResourceStatus.Running)
 
-    async def resource_status(self, drone: AttributeDict) -> AttributeDict:
-        exists = drone.remote_resource_uuid in self._workers
+    async def resource_status(self, resource_attributes: AttributeDict) -> AttributeDict:
+        exists = resource_attributes.remote_resource_uuid in self._workers
         return AttributeDict(resource_status=ResourceStatus.Running if exists else ResourceStatus.Deleted)
 
-    async def stop_resource(self, drone: AttributeDict) -> None:
-        workdir, container = self._workers.pop(drone.remote_resource_uuid)
+    async def stop_resource(self, resource_attributes: AttributeDict) -> None:
+        workdir, container = self._workers.pop(resource_attributes.remote_resource_uuid)
         workdir.release()
         await asyncio.to_thread(container.wait)
         await asyncio.to_thread(container.remove)

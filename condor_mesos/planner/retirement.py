@@ -7,6 +7,8 @@ from condor_mesos.planner.snapshot import Snapshot, State, Worker
 from condor_mesos.settings import Settings
 from condor_mesos.units import format_duration
 
+COLLECTOR_LAG = 4  # Seconds from a job leaving the queue to its slot showing as busy, at worst.
+
 
 def serving(snapshot: Snapshot, going: Collection[str]) -> Iterator[Worker]:
     states = State.STARTING, State.RUNNING
@@ -62,11 +64,13 @@ def idle(snapshot: Snapshot, settings: Settings, going: Collection[str], needed:
     view, chosen = snapshot.condor, {}
     workers = list(serving(snapshot, going))
     surplus = sum(worker.standing for worker in workers) - settings.number_of_wn_instances
+    # The negotiator may prefer a worker that we did not count on, so all get a moment more while it matches.
+    limit = settings.worker_idle_timeout + (COLLECTOR_LAG if needed else 0)
     for worker in workers:
         slot = view.slots.get(worker.name)
         if not slot or slot.jobs or worker.name in needed:
             continue
-        if view.taken_at - slot.changed_at >= settings.worker_idle_timeout and (not worker.standing or surplus > 0):
+        if view.taken_at - slot.changed_at >= limit and (not worker.standing or surplus > 0):
             surplus -= worker.standing
             chosen[worker.name] = f"it has been idle for {format_duration(settings.worker_idle_timeout)}"
     return chosen

@@ -14,6 +14,7 @@ from condor_mesos.mesos.subscription import Json
 from condor_mesos.planner.actions import Plan
 from condor_mesos.planner.profile import profile_of, profiles_of
 from condor_mesos.planner.resources import NOTHING
+from condor_mesos.planner.retirement import COLLECTOR_LAG
 from condor_mesos.planner.snapshot import Agent, CondorView, Snapshot
 from condor_mesos.scheduler import events, levers, reminders, tasks
 from condor_mesos.scheduler.offers import Offers
@@ -21,8 +22,6 @@ from condor_mesos.scheduler.roster import LIVING, Roster
 from condor_mesos.scheduler.state import State, new_framework_id
 from condor_mesos.scheduler.status import Report
 from condor_mesos.settings import DEFAULT_POOL, Settings
-
-COLLECTOR_LAG = 4  # Seconds from a job leaving the queue to its slot showing as busy, at worst.
 
 log = structlog.get_logger()
 

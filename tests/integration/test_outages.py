@@ -160,3 +160,12 @@ def test_a_new_leader_removes_the_ads_of_a_worker_that_it_has_no_record_of(pool_
     assert pool.slots()
     pool.up(number_of_wn_instances=0)
     pool.wait_until_empty()
+
+
+def test_a_schedd_that_is_killed_just_after_jobs_start_finds_them_again(pool_of):
+    pool = pool_of(agents=1)
+    cluster = pool.submit("gate", jobs=4)
+    wait_for(lambda: len(pool.starts()) == 4, interval=0.005)
+    pool.kill("schedd")
+    wait_for(lambda: [job["NumShadowStarts"] for job in pool.queue() if "NumShadowStarts" in job] == [2] * 4)
+    ends_well(pool, cluster, 4)
