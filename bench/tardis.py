@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 PIPELINE = """
 pipeline:
   - !LinearController {low_utilisation: 0.9, high_allocation: 0.9, rate: 1, interval: 1}
-  - !Limiter {minimum: 0}
+  - !Limiter {minimum: 0, maximum: 4}
   - !TardisPoolFactory {configuration: ../tardis/tardis.yaml}
 """
 CONFIG = """
