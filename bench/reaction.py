@@ -2,6 +2,7 @@
 
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from bench import rig, tardis
 from bench.results import TRIES, Row, core_share, megabytes
@@ -65,31 +66,39 @@ def ramp() -> list[Row]:
     return [floor, ours.must(f"at most 1.3 times by hand ({ratio:.2f})", ratio <= 1.3)]
 
 
-def peers() -> list[Row]:
-    """All on one pool, one after another."""
-    ours, slow = Row("One job: condor-mesos, on the peers' pool"), Row("One job: HTCondor's default timers, by hand")
-    spent = Row(f"Empty queue for {EMPTY_SECONDS} s: condor-mesos", "worker-s")
+def empty_queue() -> list[Row]:
     quiet = Row("Empty queue: the daemon and its child", "% of a core")
-    with rig.local_pool() as pool:
-        for _ in range(TRIES):
-            through_mesos(pool, ours, 1, 1)
-            rig.clear_queue(pool)
-            pool.wait_until_empty()
+    with rig.local_pool() as pool, tardis.Census(pool) as census:
         daemon = [scheduler := pool.process("scheduler-1"), *scheduler.children()]
-        with tardis.Census(pool) as census:
-            quiet.values = [core_share(daemon, EMPTY_SECONDS / TRIES) for _ in range(TRIES)]
-        spent.values.append(census.worker_seconds)
+        quiet.values = [core_share(daemon, EMPTY_SECONDS / TRIES) for _ in range(TRIES)]
+    spent = Row(f"Empty queue for {EMPTY_SECONDS} s: condor-mesos", "worker-s", [census.worker_seconds])
+    return [spent.must("none", not spent.median), quiet.under(2)]
 
-        pool.run("condor-mesos", "pause")
-        rival, rival_spent = tardis.measure(pool, EMPTY_SECONDS)
 
+def default_timers() -> Row:
+    slow = Row("One job: HTCondor's default timers, by hand")
+    with rig.local_pool() as pool:
         with pool.pool.condor_config.open("a") as config:
             config.write(DEFAULT_TIMERS)
         pool.process("condor-master").send_signal(signal.SIGHUP)
         for attempt in range(TRIES):
             time.sleep(5 + 5 * attempt)  # Submits fall at different points of the negotiator's minute.
             by_hand(pool, slow, 1, 1)
-    for row, factor in ((slow, 8), (rival, 3)):
+    return slow
+
+
+def peers() -> list[Row]:
+    """The runs that are nearly all waiting go side by side, each on a pool of its own."""
+    ours = Row("One job: condor-mesos, on TARDIS's pool")
+    with rig.local_pool() as pool, ThreadPoolExecutor() as threads:
+        for _ in range(TRIES):
+            through_mesos(pool, ours, 1, 1)
+            rig.clear_queue(pool)
+            pool.wait_until_empty()
+        pool.run("condor-mesos", "pause")
+        slow, empty = threads.submit(default_timers), threads.submit(empty_queue)
+        rival, rival_spent = tardis.measure(pool, EMPTY_SECONDS)
+    for row, factor in ((slow.result(), 8), (rival, 3)):
         ratio = row.median / ours.median
         row.must(f"condor-mesos is {factor} times faster ({ratio:.1f})", ratio >= factor)
-    return [ours, slow, rival, rival_spent, spent.must("none", not spent.median), quiet.under(2)]
+    return [ours, slow.result(), rival, rival_spent, *empty.result()]

@@ -224,9 +224,11 @@ class LocalPool:
         wait_for(lambda: not processes.alive(process.pid), interval=0.01)
 
     def executor(self, worker):
+        executor_id = self.tasks()[worker]["executor_id"]["value"]
+
         def runs(process):
             try:
-                return process.environ().get("MESOS_EXECUTOR_ID") == worker and "python" in process.name()
+                return process.environ().get("MESOS_EXECUTOR_ID") == executor_id and "python" in process.name()
             except psutil.Error:
                 return False
 

@@ -1,1 +1,1 @@
-"""One worker's life on an agent. It starts once per worker, so it imports only what it must."""
+"""Workers' lives on an agent. Every launch waits for it to start, so it imports only what it must."""

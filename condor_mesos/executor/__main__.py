@@ -1,4 +1,4 @@
-"""`condor-mesos-executor`, which a Mesos agent starts for each worker."""
+"""`condor-mesos-executor`, which a Mesos agent starts for each launch of workers."""
 
 import logging
 import os

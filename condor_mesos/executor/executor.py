@@ -13,45 +13,55 @@ log = logging.getLogger(__name__)
 
 
 class WorkerExecutor:
-    """Runs one task. Its last update frees the task's resources, so it is sent only once the worker is gone."""
+    """Runs the workers that one pass launched on one agent, each as its own task, and ends with the last of them.
+
+    A task's last update frees its resources, so it is sent only once the worker is gone.
+    """
 
     def __init__(self, make_worker: Callable[[Spec], Worker] = Worker) -> None:
         self._make_worker = make_worker
-        self._worker: Worker | None = None
-        self._task_id: Json = {}
         self._lock = threading.Lock()
-        self._state = ""
+        self._workers: dict[str, Worker] = {}  # Those that live, by task id.
+        self._states: dict[str, str] = {}
 
     def launchTask(self, driver: Any, task: Json) -> None:
-        spec = Spec.decode(task["data"])
-        self._task_id, self._worker = task["task_id"], self._make_worker(spec)
-        threading.Thread(target=self._live, args=(driver, self._worker), daemon=True).start()
-        self._advance(driver, "TASK_KILLING" if spec.sweep else "TASK_STARTING")
+        spec, task_id = Spec.decode(task["data"]), task["task_id"]["value"]
+        self._workers[task_id] = self._make_worker(spec)
+        threading.Thread(target=self._live, args=(driver, task_id), daemon=True).start()
+        self._advance(driver, task_id, "TASK_KILLING" if spec.sweep else "TASK_STARTING")
 
     def killTask(self, driver: Any, task_id: Json) -> None:
-        self.shutdown(driver)
+        if worker := self._workers.get(task_id["value"]):
+            worker.retire()
+            self._advance(driver, task_id["value"], "TASK_KILLING")
 
     def shutdown(self, driver: Any) -> None:
-        """Mesos may then kill this process. The worker still finishes its jobs."""
-        if not self._worker:
+        """Mesos may then kill this process. The workers still finish their jobs."""
+        if not self._states:
             driver.stop()
-            return
-        self._worker.retire()
-        self._advance(driver, "TASK_KILLING")
+        for task_id in list(self._workers):
+            self.killTask(driver, {"value": task_id})
 
-    def _live(self, driver: Any, worker: Worker) -> None:
+    def _live(self, driver: Any, task_id: str) -> None:
         try:
-            self._advance(driver, *worker.live(on_ready=lambda: self._advance(driver, "TASK_RUNNING")))
-        finally:  # With no last update, Mesos reports the executor's end, and the scheduler sends a sweep.
+            outcome = self._workers[task_id].live(on_ready=lambda: self._advance(driver, task_id, "TASK_RUNNING"))
+        except Exception as error:
+            log.exception("%s was lost", task_id)
+            outcome = "TASK_LOST", repr(error)  # Its container may remain, so the scheduler sends a sweep.
+        self._advance(driver, task_id, *outcome)
+        with self._lock:
+            del self._workers[task_id]
+            last = not self._workers
+        if last:
             driver.stop()
 
-    def _advance(self, driver: Any, state: str, message: str = "") -> None:
+    def _advance(self, driver: Any, task_id: str, state: str, message: str = "") -> None:
         """Threads race to report, and a task's state never goes back."""
         with self._lock:
-            if rank(state) > rank(self._state):
-                self._state = state
-                log.info("%s %s", state, message)
-                driver.sendStatusUpdate({"task_id": self._task_id, "state": state, "message": message})
+            if rank(state) > rank(self._states.get(task_id, "")):
+                self._states[task_id] = state
+                log.info("%s: %s %s", task_id, state, message)
+                driver.sendStatusUpdate({"task_id": {"value": task_id}, "state": state, "message": message})
 
     def registered(self, driver: Any, executor_info: Json, framework_info: Json, agent_info: Json) -> None:
         log.info("Connected to the agent")
@@ -60,7 +70,7 @@ class WorkerExecutor:
         log.info("Connected to the agent again")
 
     def disconnected(self, driver: Any) -> None:
-        log.info("Not connected to the agent; the worker carries on")
+        log.info("Not connected to the agent; any workers carry on")
 
     def frameworkMessage(self, driver: Any, message: str) -> None:
         log.warning("Ignoring a framework message")

@@ -47,5 +47,6 @@ class Workdir:
     def remove(self, keep_logs_in: Path) -> None:
         with contextlib.suppress(OSError):
             for log in self.log.glob("*Log*"):
+                keep_logs_in.mkdir(exist_ok=True)
                 shutil.copyfile(log, keep_logs_in / log.name, follow_symlinks=False)
         shutil.rmtree(self.path, ignore_errors=True)

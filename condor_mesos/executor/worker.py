@@ -47,7 +47,7 @@ class Worker:
             self.workdir.release()
             self.registration.end()
             self.runtime.remove()
-            self.workdir.remove(keep_logs_in=Path.cwd())
+            self.workdir.remove(keep_logs_in=Path.cwd() / self._spec.name)
 
     def _run(self, on_ready: Callable[[], None]) -> tuple[str, str]:
         with self._lock:

@@ -21,7 +21,7 @@ class ExecutorDriver(Subscription):
             "executor_id": {"value": os.environ["MESOS_EXECUTOR_ID"]},
         }
         self._changed = threading.Condition()
-        self._tasks: list[Json] = []
+        self._tasks: dict[str, Json] = {}  # Those with no acknowledged update yet.
         self._updates: dict[str, Json] = {}
         self._registered = False
 
@@ -40,7 +40,10 @@ class ExecutorDriver(Subscription):
 
     def _subscribe_call(self) -> Json:
         with self._changed:
-            pending = {"unacknowledged_tasks": list(self._tasks), "unacknowledged_updates": [*self._updates.values()]}
+            pending = {
+                "unacknowledged_tasks": [*self._tasks.values()],
+                "unacknowledged_updates": [*self._updates.values()],
+            }
         return {"type": "SUBSCRIBE", **self._ids, "subscribe": pending}
 
     def _dispatch(self, kind: str, event: Json) -> None:
@@ -55,13 +58,13 @@ class ExecutorDriver(Subscription):
                 self._registered = True
                 executor.registered(self, event["executor_info"], event["framework_info"], event["agent_info"])
             case "LAUNCH":
-                self._tasks.append(event["task"])
+                self._tasks[event["task"]["task_id"]["value"]] = event["task"]
                 executor.launchTask(self, event["task"])
             case "KILL":
                 executor.killTask(self, event["task_id"])
             case "ACKNOWLEDGED":
                 with self._changed:
-                    self._tasks.clear()
+                    self._tasks.pop(event["task_id"]["value"], None)
                     self._updates.pop(event["uuid"], None)
                     self._changed.notify_all()
             case "SHUTDOWN":

@@ -159,7 +159,7 @@ class Core:
             worker = self.roster.add(launch, now)
             self._reminders.expect(worker.name, now)
             launches[worker.agent_id].append(tasks.launch(worker, self._offers, self.settings, self._signer))
-        return launches
+        return {agent: tasks.under_one_executor(batch, self.settings) for agent, batch in launches.items()}
 
     def _forget_old_ads(self) -> None:
         """An ad is kept while some pool's settings still make its kind of worker, even with no agent."""

@@ -70,7 +70,8 @@ class Roster:
         elif worker.joined and kind == "TASK_KILLED":
             self._vouch(worker)
         # Only the executor knows that the container is gone.
-        cleaned = status.get("source") == "SOURCE_EXECUTOR" or kind in ("TASK_FINISHED", "TASK_GONE_BY_OPERATOR")
+        vouched = status.get("source") == "SOURCE_EXECUTOR" and kind != "TASK_LOST"
+        cleaned = vouched or kind in ("TASK_FINISHED", "TASK_GONE_BY_OPERATOR")
         if cleaned or (kind in NEVER_STARTED and not worker.sweeps):
             self._remove(worker, message or kind)
         else:

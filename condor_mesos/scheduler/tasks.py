@@ -28,11 +28,11 @@ def launch(worker: Worker, offers: Offers, settings: Settings, signer: Signer) -
         environment=tuple(settings.worker_environment.items()),
     )
     named = worker.gpu_ids if offers.named_gpus(worker.agent_id) else ()
-    return task(worker, resources.request(worker.reserved, named), spec, settings)
+    return task(worker, resources.request(worker.reserved, named), spec)
 
 
 def sweep(worker: Worker, reserved: Resources, settings: Settings) -> Json:
-    return task(worker, resources.request(reserved), common_spec(worker, settings)._replace(sweep=True), settings)
+    return task(worker, resources.request(reserved), common_spec(worker, settings)._replace(sweep=True))
 
 
 def common_spec(worker: Worker, settings: Settings) -> Spec:
@@ -47,16 +47,21 @@ def common_spec(worker: Worker, settings: Settings) -> Spec:
     )
 
 
-def task(worker: Worker, reserved: list[Json], spec: Spec, settings: Settings) -> Json:
+def task(worker: Worker, reserved: list[Json], spec: Spec) -> Json:
     return {
         "name": worker.name,
         "task_id": {"value": worker.task_id},
         "agent_id": {"value": worker.agent_id},
         "resources": reserved,
         "data": spec.encode(),
-        "executor": {
-            "executor_id": {"value": worker.task_id},
-            "command": {"value": f"exec {settings.executor_command}"},
-            "shutdown_grace_period": SHUTDOWN_GRACE,
-        },
     }
+
+
+def under_one_executor(tasks: list[Json], settings: Settings) -> list[Json]:
+    """Starting an executor costs half as much CPU time as starting a worker, so those that start together share one."""
+    executor = {
+        "executor_id": tasks[0]["task_id"],
+        "command": {"value": f"exec {settings.executor_command}"},
+        "shutdown_grace_period": SHUTDOWN_GRACE,
+    }
+    return [task | {"executor": executor} for task in tasks]

@@ -168,7 +168,7 @@ def test_no_secret_shows_and_users_text_stays_text(pool_of):
 
     logs = [
         *pool.directory.glob("log/*"),
-        *pool.directory.glob("state/agent-1/slaves/**/runs/latest/*"),
+        *pool.directory.glob("state/agent-1/slaves/**/runs/latest/**/*"),
         pool.folder / f"{cluster}.0.err",
     ]
     assert any(log.name == "StartLog" for log in logs)

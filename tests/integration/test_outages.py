@@ -112,12 +112,15 @@ def test_a_killed_workers_ad_goes_at_once_and_its_job_runs_again_after_the_lease
 
 def test_jobs_outlive_their_executor_and_dockerd(root, new_pool, monkeypatch, tmp_path):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")  # So that the engine is the pool's own.
-    pool = new_pool(worker_runtime="docker", agents=1, agent_cpus=2, **SMALL)
-    cluster, workers = busy(pool, 2), set(pool.workers())
+    pool = new_pool(worker_runtime="docker", agents=1, agent_cpus=3, **SMALL)
+    cluster, orphans = busy(pool, 2), set(pool.workers())  # Launched together, they share an executor.
+    other = pool.submit("gate")
+    wait_for(lambda: len(pool.starts()) == 3)
+    workers = set(pool.workers())
 
-    pool.executor(orphan := min(workers)).kill()
+    pool.executor(min(orphans)).kill()
     waiting = pool.submit()
-    wait_for(lambda: f"{orphan}.sweep1" in pool.tasks())
+    wait_for(lambda: set(pool.tasks()) == {*(workers - orphans), *(f"{name}.sweep1" for name in orphans)})
     pool.kill("dockerd", signal.SIGTERM)
     pool.let_passes_go_by(2)
     pool.up()
@@ -125,7 +128,7 @@ def test_jobs_outlive_their_executor_and_dockerd(root, new_pool, monkeypatch, tm
     assert pool.containers() == set(pool.workers()) == set(pool.launched()) == workers
 
     ends_well(pool, cluster, 2)
-    pool.finished(waiting)
+    pool.finished(other), pool.finished(waiting)
 
 
 def test_jobs_that_start_and_end_under_a_frozen_schedd_are_not_run_again(pool_of):

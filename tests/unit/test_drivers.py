@@ -217,9 +217,9 @@ def test_an_executor_keeps_its_updates_until_they_are_acknowledged(server, start
     (stopping := threading.Thread(target=driver.stop, daemon=True)).start()
     tasks, (running, finished) = resubscribe()
     assert (tasks, running["state"], finished["state"]) == ([task], "TASK_RUNNING", "TASK_FINISHED")
-    server.send("ACKNOWLEDGED", uuid=running["uuid"])
+    server.send("ACKNOWLEDGED", task_id={"value": "t"}, uuid=running["uuid"])
     assert resubscribe() == ([], [finished]) and stopping.is_alive()
-    server.send("ACKNOWLEDGED", uuid=finished["uuid"])
+    server.send("ACKNOWLEDGED", task_id={"value": "t"}, uuid=finished["uuid"])
     stopping.join(PATIENCE)
     assert not stopping.is_alive()
 

@@ -124,7 +124,7 @@ def test_it_runs_once_the_startd_listens_and_consul_being_down_stops_nothing(rig
     (rig.folder / "log/StartLog").write_text("last words")
     rig.runtime.end(0)
     assert rig.last_update()[0] == "TASK_FINISHED"
-    assert (tmp_path / "StartLog").read_text() == "last words" and "secret-" not in caplog.text
+    assert (tmp_path / "wn-1/StartLog").read_text() == "last words" and "secret-" not in caplog.text
 
 
 @pytest.mark.parametrize("call", ["kill", "shutdown"])
@@ -235,3 +235,18 @@ def test_names_and_attributes_add_no_line_to_the_configuration():
 def test_a_literal_means_its_value_and_holds_nothing_to_expand(value):
     text = literal(value)
     assert evaluated(text) == value and not set(text) & set("$\n#")
+
+
+def test_workers_that_share_an_executor_retire_and_fail_one_by_one(rig):
+    rig.launch()
+    first, rig.runtime = rig.runtime, FakeRuntime()
+    rig.runtime.error = RuntimeError("a fault of our own")
+    rig.executor.launchTask(rig.driver, {"task_id": {"value": "u"}, "data": rig.spec._replace(name="wn-2").encode()})
+    wait_for(lambda: "TASK_LOST" in rig.driver.states())
+    rig.executor.killTask(rig.driver, {"value": "u"})
+    assert not rig.driver.stopped
+
+    first.end(0)
+    wait_for(lambda: rig.driver.stopped)
+    own = [update["state"] for update in rig.driver.updates if update["task_id"]["value"] == "t"]
+    assert own == ["TASK_STARTING", "TASK_FINISHED"]
