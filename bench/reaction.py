@@ -82,7 +82,7 @@ def default_timers() -> Row:
             config.write(DEFAULT_TIMERS)
         pool.process("condor-master").send_signal(signal.SIGHUP)
         for attempt in range(TRIES):
-            time.sleep(5 + 5 * attempt)  # Submits fall at different points of the negotiator's minute.
+            time.sleep(60 * (attempt + 0.5) / TRIES)  # The submits fall evenly over the negotiator's minute.
             by_hand(pool, slow, 1, 1)
     return slow
 

@@ -18,7 +18,7 @@ from condor_mesos.scheduler.store import Store
 from tests.harness import wait_for
 from tests.unit import builders
 
-WINDOW = 20
+WINDOW = 35  # A queue this long is read about once in this many seconds.
 
 
 def planning() -> list[Row]:
@@ -38,14 +38,14 @@ def long_queue() -> list[Row]:
         wait_for(lambda: pool.status()["jobs"]["idle"] == 100_000)
         scheduler, schedd = pool.process("scheduler-1"), [pool.process("schedd")]
         (child,) = scheduler.children()
-        time.sleep(2 * WINDOW)  # The child may spend a burst of queries first.
         with_us = []
         for _ in range(TRIES):
             with_us.append(core_share(schedd, WINDOW))
             memory.values.append(megabytes([scheduler, child]))
         assert not pool.problems()
         pool.kill("scheduler-1", signal.SIGTERM)
-        alone = core_share(schedd, WINDOW)
+        # The schedd's quietest spell, so that its own occasional work counts against us and never for us.
+        alone = min(core_share(schedd, 10) for _ in range(3))
         load.values = [share - alone for share in with_us]
     return [memory.under(200), load.under(10)]
 
