@@ -13,7 +13,7 @@ from condor_mesos.node.sources import Name, Software, Source
 from condor_mesos.provision import host
 
 APT = ("apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600", "-o", "Acquire::Retries=3")
-SYSTEMS = {("ubuntu", "noble"), ("debian", "bookworm")}
+SYSTEMS = {("ubuntu", "noble"), ("debian", "bookworm"), ("debian", "trixie")}
 SERVICES = ("condor", "consul", "containerd", "docker", "haproxy", "keepalived", "mesos-*", "nftables", "squid")
 FILE_SERVICES = ("nfs-blkmap", "nfs-server", "rbdmap", "rpcbind")
 SOCKETS = ("docker", "rpcbind")
@@ -29,7 +29,9 @@ TRIES, PAUSE = 5, 10
 def system() -> tuple[str, str]:
     release = platform.freedesktop_os_release()
     if (found := (release["ID"], release.get("VERSION_CODENAME", ""))) not in SYSTEMS:
-        raise SetupError(f"cannot install on {release['PRETTY_NAME']}. Set server_image to Ubuntu 24.04 or Debian 12")
+        raise SetupError(
+            f"cannot install on {release['PRETTY_NAME']}. Set server_image to Ubuntu 24.04, Debian 12 or Debian 13"
+        )
     return found
 
 
