@@ -9,11 +9,18 @@ master=$(PATH=$PATH:/usr/sbin:/usr/local/sbin command -v condor_master) || {
     exit 127
 }
 
+# The rest of HTCondor lies beside the real program, and not beside a link to it. Not every image has readlink.
+while master=$(cd -P "${master%/*}/" && pwd -P)/${master##*/} && [ -L "$master" ]; do
+    target=$(QUOTING_STYLE=literal ls -ld "$master") && target=${target#*"$master -> "}
+    case $target in /*) master=$target ;; *) master=${master%/*}/$target ;; esac
+done
+release=${master%/*/*}
+
 mkdir -p "$home/tokens.d" "$home/execute" "$home/private/lock" "$home/private/spool"
 chmod 700 "$home/tokens.d" "$home/private"
 (umask 077 && cat "$input/token" >"$home/tokens.d/token")
 cat "$input/config" - >"$home/config" <<CONFIG
-RELEASE_DIR = ${master%/*/*}
+RELEASE_DIR = $release
 LOCAL_DIR = $home
 LOG = $log
 LOCK = $home/private/lock
@@ -21,9 +28,13 @@ RUN = $home/private/lock
 SPOOL = $home/private/spool
 CONFIG
 
-# Debian keeps it where its own HTCondor does not look.
-template=/usr/lib/condor/condor_ssh_to_job_sshd_config_template
-[ ! -e $template ] || echo "SSH_TO_JOB_SSHD_CONFIG_TEMPLATE = $template" >>"$home/config"
+# Debian's and Red Hat's packages each keep this template where HTCondor does not look by default.
+for folder in "$release/lib/condor" "$release/lib64/condor" /etc/condor; do
+    template=$folder/condor_ssh_to_job_sshd_config_template
+    [ -e "$template" ] || continue
+    echo "SSH_TO_JOB_SSHD_CONFIG_TEMPLATE = $template" >>"$home/config"
+    break
+done
 
 if [ $# -gt 2 ]; then
     cpus=$3 memory=$4 limit=$5 accounts=${6-} first_uid=60000
