@@ -49,17 +49,18 @@ def stock():
     return component.folder / "root"
 
 
-def derive(name, key, command, binds=None):
+def derive(name, key, command, binds=None, below=()):
     """The folder of a cached layer, made by running `command` as root on top of the stock image.
 
     `command` is a list or a shell script. `binds` maps the machine's paths to read-only paths inside, where only what
     everyone may read is readable. `key` must cover their content. The log is `build.log`, beside the layer.
+    `below` names layers between this one and the stock image, topmost first.
     """
     command = ["sh", "-ec", command] if isinstance(command, str) else [str(part) for part in command]
     binds = {Path(source).resolve(): str(target) for source, target in dict(binds or {}).items()}
-    base = stock()
-    pins = [stock_component().key, str(key), *command, *binds.values()]
-    ensure(component := Component(f"rig-{name}", pins, lambda folder: _build_layer(folder, base, command, binds)))
+    bases = [*below, stock()]
+    pins = [stock_component().key, str(key), *command, *binds.values(), *(layer.parent.name for layer in below)]
+    ensure(component := Component(f"rig-{name}", pins, lambda folder: _build_layer(folder, bases, command, binds)))
     return component.folder / "root"
 
 
@@ -110,19 +111,19 @@ def _build_stock(folder):
         system.run_logged(log, *contained, *NSPAWN, *options, f"--directory={root}", "true")
 
 
-def _build_layer(folder, base, command, binds):
+def _build_layer(folder, bases, command, binds):
     with scratch(folder) as work, _contained(folder) as contained:
         upper, tools, mounted = folder / "root", work / "tools", work / "mounted"
         for path in (upper, work / "overlay", mounted):
             path.mkdir()
         give_to_node(upper)
-        _write_build_tools(tools, base, binds)
+        _write_build_tools(tools, bases[-1], binds)
         variables = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
         variables |= dict.fromkeys(BUNDLE_VARIABLES, BUILD_BUNDLE) | {"DEBIAN_FRONTEND": "noninteractive"}
         system.run_logged(
             folder / "build.log",
             *contained,
-            *on_overlay([tools, base], upper, work / "overlay", mounted),
+            *on_overlay([tools, *bases], upper, work / "overlay", mounted),
             *(*NSPAWN, "--console=pipe", "--as-pid2", "--private-users-ownership=off", f"--directory={mounted}"),
             f"--machine=build-{os.getpid()}-{folder.name[-12:]}",
             *(f"--setenv={name}={value}" for name, value in variables.items()),
