@@ -53,3 +53,4 @@ lock:
 	rm -rf build/lock && $(PYTHON) -m venv build/lock
 	build/lock/bin/pip install --quiet --editable '.[dev]'
 	build/lock/bin/pip freeze --exclude-editable >requirements.lock
+	build/lock/bin/python tools/lock_nodes.py

@@ -1,11 +1,15 @@
 """The `condor-mesos` command."""
 
+import importlib
+import importlib.util
 from typing import Any
 
 import click
 
-from condor_mesos.cli import cluster, config, explain, local, node, operate, run, simulate, stack, view
+from condor_mesos.cli import cluster, config, explain, node, operate, run, view
 from condor_mesos.errors import CondorMesosError
+
+NOT_ON_NODES = "This does not run on a cluster's nodes. Install condor-mesos on your own machine, and run it there."
 
 
 class Commands(click.Group):
@@ -14,18 +18,32 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except CondorMesosError as error:
             raise click.ClickException(view.plain(str(error))) from None
+        except ModuleNotFoundError as error:
+            # Nodes have commands, such as `status --stack`, that need this package for only some of their work.
+            if error.name != "condor_mesos.deploy":
+                raise
+            raise click.ClickException(NOT_ON_NODES) from None
+
+
+def refuse() -> None:
+    raise click.ClickException(NOT_ON_NODES)
+
+
+def off_nodes(module: str, *names: str) -> list[click.Command]:
+    """The commands of a module that nodes do not get. On a node, each is hidden and says where to run it."""
+    path = f"condor_mesos.cli.{module}"
+    if importlib.util.find_spec(path):
+        return [getattr(importlib.import_module(path), name) for name in names]
+    lenient = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return [click.Command(name, lenient, callback=refuse, hidden=True, add_help_option=False) for name in names]
 
 
 @click.group(
     cls=Commands,
     commands=[
         config.config,
-        local.demo,
-        local.local,
-        stack.init,
-        stack.check,
-        stack.deploy,
-        stack.destroy,
+        *off_nodes("local", "demo", "local"),
+        *off_nodes("stack", "init", "check", "deploy", "destroy"),
         cluster.ssh,
         cluster.user,
         cluster.credential,
@@ -40,7 +58,7 @@ class Commands(click.Group):
         operate.undrain,
         operate.pause,
         operate.resume,
-        simulate.simulate,
+        *off_nodes("simulate", "simulate"),
         explain.completion,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},

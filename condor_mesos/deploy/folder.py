@@ -17,6 +17,7 @@ ROOT_TEMPLATE, ENVIRONMENT, ONE_FILE = "cluster.yaml", "environment.yaml", "hori
 PACKAGE, INCLUDED = "package.txt", ("bootstrap.py", "scratch_agent.yaml")
 SUPPORTED_IMAGE = re.compile(r"ubuntu.*(24\.?04|noble)|debian.*(\b12\b|bookworm)|condor-mesos", re.IGNORECASE)
 SHOWN_CHOICES = 8
+BOOTSTRAP_PARAMETER = "bootstrap_program"
 
 
 def write(directory: Path, example: str, choices: Mapping[str, Sequence[str]]) -> bool:
@@ -64,11 +65,13 @@ def one_file(files: Mapping[str, str]) -> str:
     group["resource_def"] = group["resource_def"]["if"][1]
     advice = "The one-file template has no scratch volumes. Raise root_volume_size instead."
     template["parameters"]["scratch_volume_size"]["constraints"] = [{"allowed_values": [0], "description": advice}]
-    inline(template, files)
+    # Heat measures a template with its anchors expanded, so each server's copy of the program would count.
+    template["parameters"][BOOTSTRAP_PARAMETER] = {"type": "string", "hidden": True, "default": files["bootstrap.py"]}
+    inline(template, {**files, "bootstrap.py": {"get_param": BOOTSTRAP_PARAMETER}})
     return yaml.safe_dump(template, sort_keys=False, width=120)
 
 
-def inline(node: Any, files: Mapping[str, str]) -> None:
+def inline(node: Any, files: Mapping[str, Any]) -> None:
     """In place, so that what the template shares through anchors is still written once."""
     for key, child in node.items() if isinstance(node, dict) else enumerate(node):
         if isinstance(child, dict) and "get_file" in child:

@@ -1,12 +1,14 @@
-"""This installation as a wheel, small enough to ride in the stack. No release on PyPI is needed."""
+"""The part of this installation that nodes run, as a wheel that rides in the stack. No release on PyPI is needed."""
 
 import base64
 import hashlib
 import io
 import lzma
 import os
+import re
 import zipfile
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from importlib import metadata
 from pathlib import Path
 
@@ -14,16 +16,42 @@ import condor_mesos
 
 ROOT = Path(condor_mesos.__file__).parent
 WHEEL = "Wheel-Version: 1.0\nGenerator: condor-mesos\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-LEFT_OUT = ("__pycache__", "templates/cluster.yaml", "templates/scratch_agent.yaml", "environments/")
+LOCK = ROOT / "heat/requirements.lock"
+# These are patterns for paths below ROOT. A file goes to the nodes unless it matches LEFT_OUT and not KEPT.
+LEFT_OUT = ("cli/local.py", "cli/simulate.py", "cli/stack.py", "deploy/*", "heat/*", "local/*", "simulate/*")
+KEPT = ("heat/requirements.lock", "heat/templates/bootstrap.py", "local/__init__.py", "local/install/*")
+# Text has no alignment for the compressor to use, so `pb` is 0.
+COMPRESSION = [{"id": lzma.FILTER_LZMA2, "preset": 6 | lzma.PRESET_EXTREME, "pb": 0}]
+
+
+def installed_files() -> Iterator[Path]:
+    """Every file of this installation. In a checkout, two of the folders are links."""
+    for folder, _, names in sorted(os.walk(ROOT, followlinks=True)):
+        if Path(folder).name != "__pycache__":
+            yield from (Path(folder, name) for name in sorted(names))
+
+
+def is_shipped(file: Path) -> bool:
+    name = file.relative_to(ROOT).as_posix()
+    return any(fnmatchcase(name, kept) for kept in KEPT) or not any(fnmatchcase(name, left) for left in LEFT_OUT)
 
 
 def sources() -> Iterator[tuple[str, bytes]]:
-    """Nodes do not deploy, so they need no templates. In a checkout, two of the folders are links."""
-    for folder, _, names in sorted(os.walk(ROOT, followlinks=True)):
-        for path in (Path(folder, name) for name in sorted(names)):
-            name = path.relative_to(ROOT.parent).as_posix()
-            if not any(part in name for part in LEFT_OUT):
-                yield name, path.read_bytes()
+    """The name in the wheel and the content of each file that nodes get."""
+    for file in filter(is_shipped, installed_files()):
+        yield file.relative_to(ROOT.parent).as_posix(), file.read_bytes()
+
+
+def library_name(requirement: str) -> str:
+    """The name at the start of a requirement or a pin, in the form in which pip compares names."""
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
+
+
+def requirements() -> list[str]:
+    """Nodes install only those of our libraries that their lock file names."""
+    locked = set(map(library_name, LOCK.read_text().splitlines()))
+    declared = metadata.requires("condor-mesos") or []
+    return [line for line in declared if "extra ==" not in line and library_name(line) in locked]
 
 
 def wheel() -> tuple[str, bytes]:
@@ -31,7 +59,7 @@ def wheel() -> tuple[str, bytes]:
     own = metadata.distribution("condor-mesos")
     stem = f"condor_mesos-{own.version}"
     heading = f"Metadata-Version: 2.1\nName: condor-mesos\nVersion: {own.version}\n"
-    needs = "".join(f"Requires-Dist: {line}\n" for line in own.requires or [] if "extra ==" not in line)
+    needs = "".join(f"Requires-Dist: {line}\n" for line in requirements())
     scripts = "".join(f"{point.name} = {point.value}\n" for point in own.entry_points)
     files = dict(sources()) | {
         f"{stem}.dist-info/METADATA": (heading + needs).encode(),
@@ -54,4 +82,4 @@ def digest(content: bytes) -> str:
 def text() -> str:
     """The content of package.txt. xz over the whole wheel takes half the room of zip's own compression."""
     name, content = wheel()
-    return f"{name}\n{base64.b64encode(lzma.compress(content)).decode()}\n"
+    return f"{name}\n{base64.b64encode(lzma.compress(content, filters=COMPRESSION)).decode()}\n"
