@@ -139,7 +139,7 @@ def deploy(
         return
     update = deployment.Update(request, request.stack, replace)
     disturbed = [f"{node} stops, since {cause}" for node, cause in update.preview.disturbed.items()]
-    lines = [*(update.preview.changed or ["No parameter changes, unless a hidden one does"]), *disturbed]
+    lines = [*(update.preview.changed or ["No parameter changes"]), *disturbed]
     click.echo("\n  ".join([f"The update of {stack}:", *lines, *([] if disturbed else ["No server stops"])]))
     if update.preview.refusals:
         raise DeployError("\n".join(update.preview.refusals))
@@ -150,10 +150,9 @@ def deploy(
     confirm("Go ahead?", yes)
     if not force:
         update.drain(drain_timeout, click.echo)
-    new_code = request.brings_new_code()
     update.apply(credential, click.echo)
     welcome(request.stack)
-    if new_code:
+    if update.brings_new_code:
         click.echo("The stack has other code than before. `condor-mesos upgrade` puts it on the running nodes.")
 
 

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from condor_mesos.cloud.login import MissingError, Session, asking
+from condor_mesos.errors import CloudError
 
 Json = dict[str, Any]
 SERVER = "OS::Nova::Server"
 EVENT_PAGE = 200
+MARKED = "marked by condor-mesos"
 
 
 class Order(NamedTuple):
@@ -93,8 +95,16 @@ class Stack:
             return self._heat.stacks.output_show(self._path, key)["output"]["output_value"]
 
     def metadata(self, part: str) -> Json:
-        with asking(f"read the stack's {part}"):
-            return dict(self._heat.resources.metadata(self._path, part))
+        """Raises MissingError only if Heat's list of resources confirms that the part was never made, or is gone."""
+        try:
+            with asking(f"read the stack's {part}"):
+                return dict(self._heat.resources.metadata(self._path, part) or {})
+        except CloudError as error:
+            if not any(one.name == part and one.id and not one.status.startswith("DELETE") for one in self.parts()):
+                raise MissingError(str(error)) from None
+            if isinstance(error, MissingError):
+                raise CloudError(str(error)) from None
+            raise
 
     def parts(self) -> list[Part]:
         with asking("list the stack's resources"):
@@ -113,7 +123,7 @@ class Stack:
     def mark(self, part: Part, unhealthy: bool) -> None:
         """The next update replaces an unhealthy part."""
         with asking(f"mark {part.name}"):
-            self._heat.resources.mark_unhealthy(part.stack_id, part.name, unhealthy, "marked by condor-mesos")
+            self._heat.resources.mark_unhealthy(part.stack_id, part.name, unhealthy, MARKED)
 
     def events(self, after: Event | None) -> list[Event]:
         return self._events(sort_dir="asc", limit=EVENT_PAGE, **({"marker": after.id} if after else {}))

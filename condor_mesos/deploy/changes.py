@@ -38,7 +38,24 @@ def node_names(values: Values) -> Iterator[str]:
         yield from (f"{role}-{number}" for number in range(values[f"number_of_{parameter}"]))
 
 
-def preview(before: Values, after: Values, schema: Mapping[str, Any], replaced: Collection[str]) -> Preview:
+def hidden_changes(before: Values, after: Values) -> Iterator[str]:
+    """One line for each hidden parameter that changes. It names a map's keys, and never a value."""
+    for name, old in before.items():
+        new = after[name]
+        if old and not new:
+            keys = f" ({', '.join(old)})" if isinstance(old, dict) else ""
+            yield f"{name}: the stack's hidden value{keys} is DROPPED, since the environment file does not give it"
+        elif new and not old:
+            yield f"{name}: a hidden value is set"
+        elif old and old != new:
+            lost = [key for key in old if key not in new] if isinstance(old, dict) else []
+            yield f"{name}: the hidden value changes" + f", and DROPS {', '.join(lost)}" * bool(lost)
+
+
+def preview(
+    before: Values, after: Values, schema: Mapping[str, Any], replaced: Collection[str], hidden: Values | None = None
+) -> Preview:
+    """`hidden` has the present values of the hidden parameters, which `before` lacks."""
     changed = [name for name, declared in schema.items() if before[name] != after[name] and not declared.get("hidden")]
     refusals = [
         f"{name} cannot change. Destroy the stack, keeping its data, and give the volume to a new one."
@@ -55,4 +72,4 @@ def preview(before: Values, after: Values, schema: Mapping[str, Any], replaced: 
         elif causes := [name for name, value in makeup(node, before).items() if value != makeup(node, after)[name]]:
             disturbed[node] = f"its {causes[0]} changes"
     lines = [f"{name}: {json.dumps(before[name])} -> {json.dumps(after[name])}" for name in changed]
-    return Preview(lines, disturbed, refusals)
+    return Preview([*lines, *hidden_changes(hidden or {}, after)], disturbed, refusals)

@@ -4,16 +4,18 @@ import contextlib
 import re
 import secrets
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
+from condor_mesos.cloud.login import MissingError
 from condor_mesos.cloud.project import Project
-from condor_mesos.cloud.stack import Stack, State
+from condor_mesos.cloud.stack import Part, Stack, State
 from condor_mesos.deploy import access, changes, needs, progress
 from condor_mesos.deploy.changes import Preview
 from condor_mesos.deploy.progress import POLL_SECONDS, Say
 from condor_mesos.deploy.request import Request
 from condor_mesos.errors import CloudError, CondorMesosError, DeployError, UnavailableError
 from condor_mesos.units import count, format_duration
+from condor_mesos.web.client import Client
 
 CREDENTIAL = ("application_credential_id", "application_credential_secret")
 FIXED_PART = re.compile(r"(master|balancer)-\d|schedd|\d+")
@@ -49,9 +51,9 @@ def finish(stack: Stack, state: State) -> None:
         )
 
 
-def prepare(stack: Stack) -> dict[str, str]:
+def prepare(stack: Stack, parts: Sequence[Part] | None = None) -> dict[str, str]:
     """Returns a parameter that the update must have."""
-    for part in stack.parts():
+    for part in stack.parts() if parts is None else parts:
         if part.name == "reports" and part.id:
             stack.mark(part, unhealthy=True)  # Every node reports anew, once it has applied the change.
         elif part.status == "CHECK_FAILED" and not FIXED_PART.fullmatch(part.name):
@@ -73,9 +75,9 @@ def rotate(stack: Stack, given: tuple[str, str] | None, say: Say) -> None:
     require_up(nodes := access.nodes(stack))
     if failed := [name for name, node in nodes.items() if doomed(node)]:
         raise DeployError(f"Heat takes {failed[0]} for failed, and any update would replace it. Run `deploy` first.")
+    parts, last = stack.parts(), stack.last_event()
     credential = given or project.make_credential(stack.name)
-    parameters = prepare(stack) | dict(zip(CREDENTIAL, credential, strict=True))
-    last = stack.last_event()
+    parameters = prepare(stack, parts) | dict(zip(CREDENTIAL, credential, strict=True))
     stack.change(parameters)
     finish(stack, progress.follow(stack, last, say))
     say(f"The masters now use the application credential {credential[0]}.")
@@ -90,6 +92,8 @@ def doomed(node: access.Node) -> bool:
 
 
 class Update:
+    """Whatever it reads from the cloud, it reads before its first change there, so a failed read leaves no trace."""
+
     def __init__(self, request: Request, stack: Stack, replace: Collection[str]) -> None:
         self._request, self._stack, self._state = request, stack, stack.state()
         if self._state.status.endswith("IN_PROGRESS") or self._state.status.startswith("DELETE"):
@@ -103,16 +107,19 @@ class Update:
         failed = [name for name, node in nodes.items() if doomed(node)]
         self._before, self._replaced = request.before, own & {*self._replace, *failed}
         self._keep_credential()
-        self.preview: Preview = changes.preview(self._before, request.values, request.schema, self._replaced)
+        hidden = request.hidden_before()
+        self.preview: Preview = changes.preview(self._before, request.values, request.schema, self._replaced, hidden)
+        self.brings_new_code = request.brings_new_code()
+        self._drained: list[tuple[Client, str]] = []
         self._serving = self._state.status != "CREATE_FAILED" or answers(stack)  # Its nodes go on trying.
         staying = set(changes.node_names(request.values)) - self._replaced
         require_up({name: node for name, node in nodes.items() if name in staying and node.part.id})
 
     def _keep_credential(self) -> None:
         if not self._request.given.get(CREDENTIAL[0]) and self._before[CREDENTIAL[0]]:
-            with contextlib.suppress(CloudError, KeyError):  # A stack that failed early has no document.
-                kept = self._stack.metadata("master_document")["credential"]
-                self._request.given |= dict(zip(CREDENTIAL, (kept["id"], kept["secret"]), strict=True))
+            kept = [self._request.look_up(f"master_document.credential.{key}") for key in ("id", "secret")]
+            if all(kept):  # A stack that failed early has no document.
+                self._request.given |= dict(zip(CREDENTIAL, kept, strict=True))
 
     def _of_role(self, role: str) -> list[str]:
         """A stack that never came up holds nothing."""
@@ -151,8 +158,11 @@ class Update:
             return
         client, deadline, said = access.api(self._stack), time.monotonic() + timeout, None
         try:
-            for agent in agents & {machine["name"] for machine in client.status()["machines"]}:
+            states = {machine["name"]: machine["state"] for machine in client.status()["machines"]}
+            for agent in agents & states.keys():
                 client.call("POST", f"drain/{agent}")
+                if states[agent] in ("ready", "backing off"):
+                    self._drained.append((client, agent))
             while busy := sorted(agents & {worker["machine"] for worker in client.status()["workers"]}):
                 if time.monotonic() > deadline:
                     raise DeployError(
@@ -167,10 +177,16 @@ class Update:
 
     def apply(self, with_credential: bool, say: Say) -> None:
         stack, project = self._stack, self._request.project
+        try:
+            parts, last = stack.parts(), stack.last_event()  # Read afresh, since the drain may have taken long.
+        except CloudError:
+            for client, agent in self._drained:
+                with contextlib.suppress(CondorMesosError):  # The status shows an agent that is still drained.
+                    client.call("POST", f"undrain/{agent}")
+            raise
         if with_credential and not self._request.session.by_credential:
             provide_credential(self._request, say)
-        self._request.given |= prepare(stack)
-        last = stack.last_event()
+        self._request.given |= prepare(stack, parts)
         with contextlib.ExitStack() as undo:
             for node in self._replace.values():
                 stack.mark(node.part, unhealthy=True)
@@ -200,8 +216,13 @@ class Update:
 
 
 def answers(stack: Stack) -> bool:
+    """Whether the cluster serves. If the cloud does not say where to ask, that is unknown, and it raises."""
     try:
         return not access.api(stack).status()["jobs"]["stale"]
+    except MissingError:
+        return False
+    except CloudError:
+        raise
     except CondorMesosError:
         return False
 

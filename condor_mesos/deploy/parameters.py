@@ -1,5 +1,6 @@
 """A stack's parameters: reading them from environment files, and what can be checked with no cloud."""
 
+import contextlib
 import difflib
 import ipaddress
 import json
@@ -22,6 +23,13 @@ from condor_mesos.settings import Settings
 
 Values = dict[str, Any]
 SECTIONS = ("parameter_defaults", "parameters")
+MASK = "******"  # What Heat shows in place of a hidden value.
+# `openstack stack environment show` prints this section too.
+EMPTY_REGISTRY: tuple[str, object] = ("resource_registry", {"resources": {}})
+UNMASKING = {
+    "application_credential_secret": "Delete it and application_credential_id, and `deploy` keeps the stack's own.",
+    "update_id": "Delete that line.",
+}
 FORMS = {
     "string": "text",
     "number": "a whole number",
@@ -32,13 +40,17 @@ FORMS = {
 
 
 def read(files: Sequence[Path], schema: Mapping[str, Any]) -> Values:
-    """Those that are given, with their types. A later file overrides an earlier one, and a blank is not given."""
+    """Those that are given, with their types. A later file overrides an earlier one, and a blank is not given.
+
+    The exception is `worker_image: ""`, which names HTCondor's own image.
+    """
     given: Values = {}
     for file in files:
         if not file.is_file():
             raise SettingsError(f"There is no environment file {file}. `condor-mesos init` writes one.")
         environment = settings_file.read(file)
-        if others := [key for key, value in environment.items() if value and key not in SECTIONS]:
+        used = (key for key, value in environment.items() if value and (key, value) != EMPTY_REGISTRY)
+        if others := [key for key in used if key not in SECTIONS]:
             raise SettingsError(f"{file} has {others[0]!r} at its top. Indent each parameter under `parameters:`.")
         for section in (environment.get(name) or {} for name in SECTIONS):
             if not isinstance(section, dict):
@@ -50,6 +62,11 @@ def read(files: Sequence[Path], schema: Mapping[str, Any]) -> Values:
             nearest = difflib.get_close_matches(name, schema, n=1)
             advice = "put it under `settings`" if name in Settings.model_fields else "docs/parameters.md lists them"
             faults.append(f"unknown parameter {name!r}; {f'did you mean {nearest[0]}?' if nearest else advice}")
+        elif places := [*masked(name, value)]:
+            advice = UNMASKING.get(name, "Write the real value there.")
+            faults += [f"{place} is {MASK}, which Heat shows in place of a hidden value. {advice}" for place in places]
+        elif (name, value) == ("worker_image", ""):
+            values[name] = ""
         elif value is not None and (str(value).strip() or schema[name]["type"] == "comma_delimited_list"):
             try:
                 values[name] = typed(name, value, schema[name])
@@ -59,6 +76,18 @@ def read(files: Sequence[Path], schema: Mapping[str, Any]) -> Values:
     if faults:
         raise SettingsError("\n  ".join([f"The parameters in {files[-1]} are not valid:", *faults]))
     return values
+
+
+def masked(place: str, value: Any) -> Iterator[str]:
+    """The places at or below this one that hold nothing but asterisks. A map may be written as JSON text."""
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        with contextlib.suppress(ValueError):
+            value = json.loads(value)
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from masked(f"{place}.{key}", item)
+    elif isinstance(value, str) and MASK in value and not value.strip().strip("*"):
+        yield place
 
 
 def typed(name: str, value: Any, declared: Mapping[str, Any]) -> Any:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from condor_mesos.cloud.project import Project
-from condor_mesos.cloud.stack import Event, Stack, State
+from condor_mesos.cloud.stack import MARKED, Event, Stack, State
 from condor_mesos.deploy import access
 from condor_mesos.errors import CloudError
 
@@ -39,7 +39,7 @@ def follow(stack: Stack, after: Event | None, say: Say) -> State:
 def describe(event: Event) -> str:
     if event.status.startswith("SIGNAL"):
         return "  " + event.reason.partition("reason:")[2]
-    if event.status.endswith("IN_PROGRESS") and not re.search(SLOW, event.part):
+    if event.reason == MARKED or (event.status.endswith("IN_PROGRESS") and not re.search(SLOW, event.part)):
         return ""
     reason = f": {event.reason}" if event.status.endswith("FAILED") else ""
     return f"  {event.part}: {event.status.lower().replace('_', ' ')}{reason}"

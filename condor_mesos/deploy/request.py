@@ -1,21 +1,31 @@
 """A folder's templates and parameters, beside the cloud and the stack that they are meant for."""
 
-import contextlib
 import functools
 import math
 import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from condor_mesos.cloud import login, members
+from condor_mesos.cloud.login import MissingError
 from condor_mesos.cloud.project import QUOTA_NAMES, Project
-from condor_mesos.cloud.stack import Order, Stack
+from condor_mesos.cloud.stack import Json, Order, Stack
 from condor_mesos.deploy import folder, parameters
 from condor_mesos.deploy.parameters import Values
-from condor_mesos.errors import CloudError, DeployError
+from condor_mesos.errors import DeployError
 
 MINUTES_TO_BUILD = 30  # For the cloud's own work, before the nodes' time to boot begins.
+SOURCES = ("mesos_source", "condor_source", "consul_source")
+# Heat shows a hidden parameter only in the nodes' documents. Each has the paths at which it may be.
+HIDDEN = {
+    "marathon_password": ["master_document.settings.marathon_password"],
+    "tls_certificate": ["schedd_document.secrets.tls_certificate", "balancer_document.secrets.tls_certificate"],
+    "settings": ["master_document.more_settings"],
+    "shared_mounts": ["master_document.shares.shared_mounts"],
+    "application_credential_secret": ["master_document.credential.secret"],
+}
 
 
 class Request:
@@ -28,6 +38,15 @@ class Request:
         self.given = parameters.read(environments or [directory / folder.ENVIRONMENT], self.schema)
         self.session = login.log_in(cloud)
         self.project, self.stack = Project(self.session), Stack.find(self.session, name)
+        self._metadata: dict[str, Json] = {}
+        self.given = self._kept() | self.given
+
+    def _kept(self) -> Values:
+        """A stack's nodes have their software installed, so a template's new defaults must not choose other."""
+        if not (before := self.before):
+            return {}
+        image = {} if before["worker_image"] else {"worker_image": ""}
+        return {name: before[name] for name in SOURCES} | image
 
     @property
     def values(self) -> Values:
@@ -43,6 +62,30 @@ class Request:
         known = {name: parameters.typed(name, shown[name], self.schema[name]) for name in visible}
         return parameters.with_defaults(known, self.schema)
 
+    def hidden_before(self) -> Values:
+        """The stack's present hidden parameters. A blank one is None."""
+        assert self.stack
+        found = {name: next(filter(None, map(self.look_up, paths)), None) for name, paths in HIDDEN.items()}
+        if password := found["marathon_password"]:
+            shown = self.stack.output("dashboard") or {}
+            if shown.get("password") == password:  # The output shows only a password that the stack generated.
+                found["marathon_password"] = None
+        return found
+
+    def look_up(self, path: str) -> Any:
+        """A value in a resource's metadata, or None if there is no such thing. A failed read raises."""
+        assert self.stack
+        part, *keys = path.split(".")
+        if part not in self._metadata:
+            try:
+                self._metadata[part] = self.stack.metadata(part)
+            except MissingError:  # The stack failed early, or has no node of that role.
+                self._metadata[part] = {}
+        value: Any = self._metadata[part]
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
     def elastic_use(self) -> Counter[str]:
         """The quota that the stack's elastic VMs have now."""
         vms = (members.read(server.marks, self.stack.id) for server in self.project.servers() if self.stack)
@@ -50,10 +93,8 @@ class Request:
 
     def brings_new_code(self) -> bool:
         assert self.stack and self.before
-        with contextlib.suppress(CloudError):  # A stack that failed early has none.
-            had = self.before["package_url"] or self.stack.metadata("code").get("package")
-            return bool(had != (self.values["package_url"] or self._files[folder.PACKAGE]))
-        return False
+        had = self.before["package_url"] or self.look_up("code.package")
+        return bool(had and had != (self.values["package_url"] or self._files[folder.PACKAGE]))
 
     def order(self) -> Order:
         minutes = MINUTES_TO_BUILD + math.ceil(self.values["boot_timeout"] / 60)

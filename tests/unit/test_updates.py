@@ -1,0 +1,270 @@
+"""`check` and `deploy` on a stack that exists, through the real command line and a stand-in for Heat's client."""
+
+import json
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+import yaml
+from click.testing import CliRunner
+from heatclient import exc
+
+from condor_mesos.cli.main import main
+from condor_mesos.cloud import login
+from condor_mesos.cloud.stack import SERVER, Stack
+from condor_mesos.deploy import access, checks, deployment, folder, parameters, request
+from condor_mesos.errors import CloudError, UnavailableError
+
+SCHEMA = yaml.safe_load((folder.TEMPLATES / folder.ROOT_TEMPLATE).read_text())["parameters"]
+REQUIRED = {"ssh_key_name": "key", "server_image": "noble"}
+CREDENTIAL = {"application_credential_id": "old-id", "application_credential_secret": "hush-credential"}
+SECRETS = {
+    "marathon_password": "hush-password",
+    "tls_certificate": "hush-certificate",
+    "settings": {"registry_username": "robot", "registry_password": "hush-registry"},
+    "shared_mounts": {"/data": "hush.example.org:/data"},
+}
+SOFTWARE = [
+    {"mesos_source": "clusterd", "condor_source": "htcondor", "consul_source": "hashicorp", "worker_image": ""},
+    {"mesos_source": "apache", "condor_source": "debian", "consul_source": "legacy", "worker_image": "localhost/made"},
+]
+
+
+class Cloud:
+    """One stack, with the parts of Heat's client that `deploy` uses. It notes each change, and can fail one read."""
+
+    def __init__(self, directory):
+        self.directory, self.status, self.changes = directory, "UPDATE_COMPLETE", []
+        self.reads, self.failing, self.error, self.unmade, self.drained = 0, None, exc.HTTPServiceUnavailable, (), set()
+        self.values = parameters.with_defaults(REQUIRED | CREDENTIAL, SCHEMA)
+        self.stacks = SimpleNamespace(
+            list=self.read(lambda: [SimpleNamespace(stack_name="condor-mesos", id="1")]),
+            get=self.read(self.state),
+            output_show=lambda _, key: {"output": {"output_value": self.read(self.outputs)()[key]}},
+            update=self.update,
+        )
+        self.resources = SimpleNamespace(
+            list=self.read(self.parts),
+            metadata=self.metadata,
+            mark_unhealthy=lambda *arguments: self.changes.append("mark"),
+        )
+        self.events = SimpleNamespace(list=self.read(list))
+
+    def read(self, answer):
+        def call(*_, **__):
+            self.reads += "update" not in self.changes
+            if self.reads == self.failing and "update" not in self.changes:
+                raise self.error
+            return answer()
+
+        return call
+
+    def state(self):
+        def shown(name, value):
+            if SCHEMA[name].get("hidden"):
+                return "******"
+            return (
+                ",".join(value) if isinstance(value, list) else json.dumps(value) if type(value) is dict else str(value)
+            )
+
+        texts = {name: shown(name, value) for name, value in self.values.items()}
+        return SimpleNamespace(stack_status=self.status, stack_status_reason="", parameters=texts)
+
+    def outputs(self):
+        password = "as given in marathon_password" if self.values["marathon_password"] else "generated"
+        return {"dashboard": {"url": "", "password": password}, "login": ""}
+
+    def documents(self):
+        values, balanced = self.values, bool(self.values["number_of_loadbalancers"])
+        master = {
+            "settings": {"marathon_password": values["marathon_password"] or "generated"},
+            "more_settings": values["settings"],
+            "shares": {"shared_mounts": values["shared_mounts"]},
+            "credential": {key: values[f"application_credential_{key}"] for key in ("id", "secret")},
+        }
+        found = {"code": {"package": "earlier"}, "master_document": master, "schedd_document": {"secrets": {}}}
+        found["balancer_document" if balanced else "schedd_document"] = {
+            "secrets": {"tls_certificate": values["tls_certificate"]}
+        }
+        return {name: document for name, document in found.items() if name not in self.unmade}
+
+    def metadata(self, _, part):
+        if part not in (documents := self.read(self.documents)()):
+            raise exc.HTTPNotFound
+        return documents[part]
+
+    def parts(self):
+        return [
+            SimpleNamespace(
+                resource_name=name,
+                resource_type=SERVER if name == "0" else "other",
+                physical_resource_id=name,
+                resource_status="CREATE_COMPLETE",
+                resource_status_reason="",
+                links=[{"rel": "stack", "href": "/stacks/condor-mesos/1"}],
+            )
+            for name in ("reports", "0", *self.documents())
+        ]
+
+    def update(self, _, **order):
+        self.changes.append("update")
+        base = self.values if order.get("existing") else parameters.with_defaults({}, order["template"]["parameters"])
+        self.values, self.status = base | order["parameters"], "UPDATE_COMPLETE"
+
+    def make_credential(self, *_, **__):
+        self.changes.append("credential")
+        return SimpleNamespace(id="new-id", secret="new-secret")
+
+    def api(self, stack):
+        """Like the real one, it needs a document. Its leader has one idle agent, and then misses it."""
+        stack.metadata("schedd_document")
+        machine = {"name": "agent-0", "state": "inactive" if "update" in self.changes else "ready"}
+        status = {"machines": [machine], "workers": [], "jobs": {"stale": False}}
+        levers = {"drain/agent-0": self.drained.add, "undrain/agent-0": self.drained.discard}
+        return SimpleNamespace(status=lambda: status, call=lambda _, path: levers[path]("agent-0"))
+
+    def run(self, *command, **given):
+        (self.directory / folder.ENVIRONMENT).write_text(yaml.safe_dump({"parameters": REQUIRED | given}))
+        return CliRunner().invoke(main, [*command, str(self.directory)])
+
+    def deploy(self, **given):
+        self.changes.clear()
+        result = self.run("deploy", **given)
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    def set_defaults(self, defaults):
+        template = yaml.safe_load((path := self.directory / folder.ROOT_TEMPLATE).read_text())
+        for name, default in defaults.items():
+            template["parameters"][name]["default"] = default
+        path.write_text(json.dumps(template, default=str))
+
+
+@pytest.fixture
+def cloud(tmp_path, monkeypatch):
+    monkeypatch.setattr(folder.package, "text", lambda: "later")
+    monkeypatch.setattr(yaml, "safe_load", lambda text: yaml.load(text, yaml.CSafeLoader))  # It is ten times as fast.
+    folder.write(tmp_path, "minimal", {})
+    made, sdk = Cloud(tmp_path), mock.MagicMock()
+    sdk.identity.create_application_credential = made.make_credential
+    sdk.compute.servers.return_value = [SimpleNamespace(id="0", name="", status="ACTIVE", addresses={}, metadata={})]
+    made.session = SimpleNamespace(heat=made, sdk=sdk, by_credential=False, user_id="", project_id="", region="")
+    monkeypatch.setattr(login, "log_in", lambda _: made.session)
+    monkeypatch.setattr(checks, "check", lambda _: checks.Findings([], []))
+    monkeypatch.setattr(access, "api", made.api)
+    return made
+
+
+@pytest.mark.parametrize("command", ["check", "deploy"])
+def test_a_saved_environment_is_refused_with_a_fix_for_each_mask(cloud, command):
+    hidden = [name for name, declared in SCHEMA.items() if declared.get("hidden")]
+    saved = {"parameters": REQUIRED | dict.fromkeys(hidden, "******"), "resource_registry": {"resources": {}}}
+    (file := cloud.directory / "saved.yaml").write_text(yaml.safe_dump(saved | {"parameter_defaults": {}}))
+    result = cloud.run(command, f"--environment={file}")
+    assert (result.exit_code, cloud.changes) == (1, [])
+    assert all(f"{name} is ******" in result.output for name in hidden)
+    assert "`deploy` keeps the stack's own" in result.output
+
+
+@pytest.mark.parametrize("form", [dict, json.dumps])
+def test_a_mask_inside_a_map_is_refused(cloud, form):
+    result = cloud.run("deploy", shared_mounts=form({"/data": {"source": "a:/b", "secret": "******"}}))
+    assert (result.exit_code, cloud.changes) == (1, [])
+    assert "shared_mounts./data.secret is ******" in result.output
+
+
+def test_every_hidden_parameter_is_where_the_preview_looks_for_it():
+    resources = yaml.safe_load((folder.TEMPLATES / folder.ROOT_TEMPLATE).read_text())["resources"]
+    assert {name for name, declared in SCHEMA.items() if declared.get("hidden")} == {*request.HIDDEN, "update_id"}
+    for name, paths in request.HIDDEN.items():
+        for part, *keys in (path.split(".") for path in paths):
+            found = resources[part]["metadata"]
+            for key in keys:
+                found = found[key]
+            assert json.dumps({"get_param": name}) in json.dumps(found)
+
+
+@pytest.mark.parametrize("balancers", [0, 2])
+def test_the_preview_names_each_hidden_value_that_the_file_lacks(cloud, balancers):
+    cloud.values |= SECRETS | {"number_of_loadbalancers": balancers}
+    said = cloud.run("deploy", "--dry-run", number_of_loadbalancers=balancers).output
+    assert [line.split(":")[0].strip() for line in said.splitlines() if "DROPPED" in line] == [*SECRETS]
+    assert "(/data)" in said and "hush" not in said
+
+
+def test_the_preview_tells_hidden_values_that_are_set_changed_and_kept(cloud):
+    assert "No parameter changes\n" in cloud.deploy()
+    said = cloud.deploy(**SECRETS)
+    assert said.count("a hidden value is set") == len(SECRETS)
+    assert "No parameter changes\n" in cloud.deploy(**SECRETS)
+    said += cloud.deploy(**SECRETS | {"settings": {"registry_password": "hush-other"}})
+    assert "settings: the hidden value changes, and DROPS registry_username" in said and "hush" not in said
+
+
+@pytest.mark.parametrize("status", ["UPDATE_COMPLETE", "CREATE_FAILED"])
+@pytest.mark.parametrize("error", [exc.HTTPServiceUnavailable, exc.HTTPNotFound])
+def test_whichever_read_of_heat_fails_nothing_is_changed(cloud, status, error):
+    before = cloud.values = cloud.values | {"number_of_slaves": 1, "number_of_loadbalancers": 2}
+    given = {"number_of_slaves": 0, "number_of_loadbalancers": 2}
+    cloud.status = status
+    assert "other code" in cloud.deploy(**given)
+    assert (cloud.changes, cloud.values | CREDENTIAL) == (["mark", "update"], cloud.values)
+
+    for failing in range(1, cloud.reads + 1):
+        cloud.values, cloud.status, cloud.changes = before, status, []
+        cloud.reads, cloud.failing, cloud.error = 0, failing, error
+        result = cloud.run("deploy", **given)
+        assert (failing, result.exit_code, cloud.changes, cloud.drained) == (failing, 1, [], set())
+        assert "Error: Cannot" in result.output
+
+
+def test_a_rotation_makes_no_credential_before_its_last_read(cloud):
+    stack = Stack(cloud.session, "condor-mesos", "1")
+    cloud.events.list = mock.Mock(side_effect=exc.HTTPServiceUnavailable)
+    with pytest.raises(CloudError):
+        deployment.rotate(stack, None, print)
+    assert cloud.changes == []
+
+
+def test_a_stack_that_failed_before_its_documents_can_be_deployed_again(cloud):
+    cloud.status, cloud.unmade = "CREATE_FAILED", [*cloud.documents()]
+    assert "other code" not in cloud.deploy()
+    assert cloud.values["application_credential_id"] == "new-id"
+
+
+def test_only_a_silent_leader_or_a_missing_document_means_that_a_stack_does_not_serve(cloud, monkeypatch):
+    stack, cloud.failing = Stack(cloud.session, "condor-mesos", "1"), 1
+    with pytest.raises(CloudError):
+        deployment.answers(stack)
+    monkeypatch.setattr(access, "api", mock.Mock(side_effect=UnavailableError))
+    assert not deployment.answers(stack)
+
+
+@pytest.mark.parametrize(("present", "defaults"), [SOFTWARE, SOFTWARE[::-1]])
+def test_a_stack_keeps_its_sources_on_every_deploy_unless_the_file_names_one(cloud, present, defaults):
+    cloud.values |= present
+    cloud.set_defaults(defaults)
+    for _ in range(2):
+        assert "_source" not in cloud.deploy()
+        assert all(cloud.values[name] == present[name] for name in request.SOURCES)
+    cloud.deploy(condor_source=defaults["condor_source"])
+    cloud.deploy()
+    assert (cloud.values["condor_source"], cloud.values["mesos_source"]) == (
+        defaults["condor_source"],
+        present["mesos_source"],
+    )
+
+
+def test_a_blank_worker_image_is_kept_and_can_be_chosen(cloud):
+    cloud.values |= {"worker_image": ""}
+    cloud.set_defaults({"worker_image": "localhost/made"})
+    steps = [({}, ""), ({}, ""), ({"worker_image": "mine"}, "mine"), ({}, "localhost/made"), ({"worker_image": ""}, "")]
+    for given, expected in steps:
+        cloud.deploy(**given)
+        assert cloud.values["worker_image"] == expected
+
+
+def test_a_new_stack_gets_the_templates_defaults(cloud):
+    cloud.stacks.list = lambda **_: []
+    assert cloud.run("check").exit_code == 0
+    assert request.Request(cloud.directory, [], "condor-mesos", None).order().parameters == REQUIRED
