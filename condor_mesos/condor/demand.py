@@ -7,7 +7,7 @@ from typing import Any
 import htcondor2
 from classad2 import ClassAd
 
-from condor_mesos.condor.ads import text
+from condor_mesos.condor.ads import has, source, text, whole
 from condor_mesos.condor.limits import USER_LIMIT_REACHED, Allowances
 from condor_mesos.condor.matching import CONTAINERS, REQUESTS, Matcher
 from condor_mesos.errors import UnavailableError
@@ -46,8 +46,8 @@ class Demand:
 
     def shapes(self, matcher: Matcher, now: float) -> list[Shape]:
         groups = sorted(self._query(IDLE, SHAPE + matcher.job_attributes, htcondor2.QueryOpt.GroupBy), key=first_job)
-        to_come = self._jobs_to_come() if any(FACTORY in group for group in groups) else {}
-        allowances = self._allowances(now) if any("ConcurrencyLimits" in group for group in groups) else None
+        to_come = self._jobs_to_come() if any(has(group, FACTORY) for group in groups) else {}
+        allowances = self._allowances(now) if any(has(group, "ConcurrencyLimits") for group in groups) else None
         priorities = self._priorities() if len({user_of(group) for group in groups}) > 1 else {}
         known = self._verdicts if matcher is self._matcher else {}
         self._matcher, self._verdicts, shapes = matcher, {}, {}
@@ -94,9 +94,10 @@ class Demand:
         clusters = self._query(constraint, [FACTORY, *FACTORY_COUNTS, *JOB_STATES], htcondor2.QueryOpt.IncludeClusterAd)
         to_come = {}
         for cluster in clusters:
-            total, made, limit, paused = (cluster.get(name, 0) for name in FACTORY_COUNTS)
-            room = (limit or total) - sum(cluster.get(state, 0) for state in JOB_STATES)
-            to_come[cluster[FACTORY]] = 0 if paused else max(0, min(total - made, room))
+            total, made, limit, paused = (whole(cluster, name) for name in FACTORY_COUNTS)
+            room = (limit or total) - sum(whole(cluster, state) for state in JOB_STATES)
+            to_come[text(cluster, FACTORY)] = 0 if paused else max(0, min(total - made, room))
+        to_come.pop("", None)  # Every job that has no factory would answer to this name.
         return to_come
 
     def _allowances(self, now: float) -> Allowances:
@@ -117,7 +118,7 @@ def identify(group: ClassAd) -> tuple[str, str]:
     """Cuts a group down to what its jobs have in common. Returns the key of that shape, and its text."""
     for name in ("JobIds", "JobCount", "Id"):
         del group[name]
-    common = repr(group)
+    common = source(group)
     return hashlib.sha256(common.encode()).hexdigest()[:16], common
 
 

@@ -9,7 +9,7 @@ import htcondor2
 from classad2 import ClassAd, ExprTree
 
 from condor_mesos.condor import clauses
-from condor_mesos.condor.ads import text
+from condor_mesos.condor.ads import source, text, value, whole
 from condor_mesos.condor.demand import IDLE, SHAPE, first_job, identify
 from condor_mesos.condor.matching import HOST_ATTRIBUTES, Model, holds, learned_ad, references
 from condor_mesos.condor.messages import Findings, Jobs, Offers, Question
@@ -69,7 +69,7 @@ class Inquirer:
         ][:MAX_GROUPS]
 
     def _offers(self, job: ClassAd, shape: Shape) -> Mapping[str, Offers]:
-        own = clauses.split(str(job.lookup("Requirements"))) if "Requirements" in job else []
+        own = clauses.split(source(job, "Requirements"))
         failing = {verdict.clause for verdict in shape.verdicts.values()}.intersection(own)
         return {clause: self._offers_for(job, shape, clause) for clause in failing}
 
@@ -94,28 +94,24 @@ def shape_of(job: ClassAd, groups: Mapping[str, ClassAd]) -> str | None:
     """The schedd abbreviates a shape's job ids, so the job is found by its attributes."""
     if not holds(IDLE, job, ClassAd()):
         return None
-    alike = [
-        key
-        for key, group in groups.items()
-        if all(name in job and str(job.lookup(name)) == str(group.lookup(name)) for name in group)
-    ]
+    alike = [key for key, group in groups.items() if all(source(job, name) == source(group, name) for name in group)]
     return max(alike, key=lambda key: len(groups[key]), default="")
 
 
 def describe(ad: ClassAd, shape: str | None = None) -> Jobs:
     """One job, or a group, which also has any attribute that its requirements read."""
-    state = STATES.get(ad["JobStatus"], "idle")
+    state = STATES.get(whole(ad, "JobStatus"), "idle")
     details = {"held": "HoldReason", "removed": "RemoveReason"}
     detail = text(ad, details[state])[:MAX_TEXT] if state in details else ""
     if state == "running" and (slot := re.search(r"@([^@]+)@", text(ad, "RemoteHost"))):
         detail = slot[1]
     elif state == "finished":
-        killed = ad.get("ExitBySignal") is True
-        detail = f"signal {ad.get('ExitSignal')}" if killed else f"exit code {ad.get('ExitCode', 'unknown')}"
-    grouped = "JobIds" in ad and "JobCount" in ad
-    ids, jobs = (ad["JobIds"], ad["JobCount"]) if grouped else (f"{ad['ClusterId']}.{ad['ProcId']}", 1)
-    code = ad.get("HoldReasonCode")
-    return Jobs(ids, jobs, state, detail, shape, code if isinstance(code, int) else 0)
+        how, name = ("signal", "ExitSignal") if value(ad, "ExitBySignal") is True else ("exit code", "ExitCode")
+        detail = f"{how} {number if type(number := value(ad, name)) is int else 'unknown'}"
+    ids, jobs = text(ad, "JobIds"), whole(ad, "JobCount")
+    if not (ids and jobs):
+        ids, jobs = f"{ad['ClusterId']}.{ad['ProcId']}", 1
+    return Jobs(ids, jobs, state, detail, shape, whole(ad, "HoldReasonCode"))
 
 
 def offered(model: Model, name: str, hosts: frozenset[str]) -> Iterator[str]:

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterable, Mapping
 from condor_mesos.settings import USER_LIMIT
 
 USER_LIMIT_REACHED = "their owner has reached max_cores_per_user"
+MOST_UNITS = 1e15  # A longer number could read as infinity, which no arithmetic here survives.
 
 
 def parse(limits: str) -> dict[str, float]:
     """`a, b:2` takes one unit of a and two of b."""
     found = re.findall(r"([\w.]+)(?::(\d+(?:\.\d+)?))?", limits.lower())
-    return {name: float(units or 1) or 1 for name, units in found}
+    return {name: min(float(units or 1) or 1, MOST_UNITS) for name, units in found}
 
 
 class Allowances:
@@ -32,7 +33,7 @@ class Allowances:
         for name, weight in units.items():
             limit = self._limit(name)
             if (limit - self._used[name]) / weight < jobs:
-                jobs = max(0, int((limit - self._used[name]) / weight))
+                jobs = int(max(0, (limit - self._used[name]) / weight))
                 reason = f"the concurrency limit {name} ({limit:g}) is reached"
                 if name.startswith(f"{USER_LIMIT}."):
                     reason = f"{USER_LIMIT_REACHED} ({limit:g})"

@@ -113,7 +113,7 @@ class Matcher:
         """One user's odd job must not keep the rest of the queue from being read."""
         try:
             return {profile.key: self._verdict(job, profile) for profile in self._question.profiles}
-        except (classad2.ClassAdException, UnicodeDecodeError):
+        except Exception:  # The bindings raise errors of many types on values that they cannot convert.
             return {profile.key: Verdict(SMALLEST_JOB, UNREADABLE) for profile in self._question.profiles}
 
     def _verdict(self, job: ClassAd, profile: Profile) -> Verdict:

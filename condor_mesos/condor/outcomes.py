@@ -5,7 +5,7 @@ from typing import Any
 
 from classad2 import ClassAd
 
-from condor_mesos.condor.ads import text
+from condor_mesos.condor.ads import text, whole
 from condor_mesos.condor.black_holes import MEMORY, Evidence, Outcome
 
 HOST = "MachineAttrMachine0"  # The head node's configuration has the schedd record it.
@@ -32,8 +32,8 @@ class Outcomes:
         if before == self._counts or not before[0]:
             return frozenset()
         jobs = [*self._finished(schedd), *(self._newly_held(schedd) if held > before[1] else ())]
-        jobs = sorted((job for job in jobs if HOST in job), key=lambda job: job["EnteredCurrentStatus"])
-        self._evidence.add(outcome(job, job["EnteredCurrentStatus"]) for job in jobs)
+        jobs = sorted((job for job in jobs if text(job, HOST)), key=changed_at)
+        self._evidence.add(outcome(job, changed_at(job)) for job in jobs)
         return self._evidence.convict(
             lambda: [outcome(job, now) for job in schedd.query(f"JobStatus == 2 && isString({HOST})", JOB)]
         )
@@ -44,18 +44,23 @@ class Outcomes:
         jobs = schedd.history(None, [*JOB, "ExitCode"], MEMORY, since=stop)
         if jobs:
             self._last_job = f" || (ClusterId == {jobs[0]['ClusterId']} && ProcId == {jobs[0]['ProcId']})"
-        return [job for job in reversed(jobs) if job["JobStatus"] == COMPLETED]
+        return [job for job in reversed(jobs) if whole(job, "JobStatus") == COMPLETED]
 
     def _newly_held(self, schedd: Any) -> list[ClassAd]:
         jobs = schedd.query(
             f"{FAILED_TO_RUN} && EnteredCurrentStatus >= {max(self._since, self._read_at - 60):.0f}", JOB
         )
-        holds = {(f"{job['ClusterId']}.{job['ProcId']}", job["EnteredCurrentStatus"]): job for job in jobs}
+        holds = {(f"{job['ClusterId']}.{job['ProcId']}", changed_at(job)): job for job in jobs}
         known, self._held = self._held, set(holds)
         return [job for hold, job in holds.items() if hold not in known]
 
 
+def changed_at(job: ClassAd) -> int:
+    return whole(job, "EnteredCurrentStatus")
+
+
 def outcome(job: ClassAd, end: float) -> Outcome:
-    failed = job["JobStatus"] == HELD or (job["JobStatus"] == COMPLETED and job.get("ExitCode") != 0)
+    status = whole(job, "JobStatus")
+    failed = status == HELD or (status == COMPLETED and whole(job, "ExitCode", default=-1) != 0)
     program = f"{text(job, 'Owner')} {text(job, 'Cmd')}"
-    return Outcome(str(job[HOST]), program, failed, end - job.get("JobCurrentStartDate", end))
+    return Outcome(text(job, HOST), program, failed, end - whole(job, "JobCurrentStartDate", default=int(end)))

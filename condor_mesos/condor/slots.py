@@ -8,6 +8,7 @@ import classad2
 import htcondor2
 from classad2 import ClassAd, ExprTree
 
+from condor_mesos.condor.ads import source, value
 from condor_mesos.condor.messages import ad_key
 from condor_mesos.planner.resources import NOTHING, Resources
 from condor_mesos.planner.snapshot import Slot
@@ -26,7 +27,7 @@ def claims_in(ads: Iterable[ClassAd]) -> dict[tuple[str, str], float]:
     """The claimed cores by pool and user. A partitionable slot lists those of its parts."""
     claims: defaultdict[tuple[str, str], float] = defaultdict(float)
     for ad in ads:
-        pool, users, cores = map(ad.get, CLAIMS)
+        pool, users, cores = (value(ad, name) for name in CLAIMS)
         if isinstance(users, list) and isinstance(cores, list):
             for user, claimed in zip(users, cores, strict=False):
                 if isinstance(user, str) and user and type(claimed) in (int, float):
@@ -73,7 +74,7 @@ class Slots:
                 if str(ad.lookup("Requirements")) != "false":  # As it is on a retiring worker.
                     for attribute in [name for name in ad if name in PERSONAL or name.startswith("Child")]:
                         del ad[attribute]
-                    learned[key], self._learned_at[key] = repr(ad), now
+                    learned[key], self._learned_at[key] = source(ad), now
         return learned
 
     def advertised(self) -> set[str]:
