@@ -13,6 +13,17 @@ HARMLESS = r"A-Za-z0-9 _.,:/+=@-"
 FOREVER = 2_000_000_000
 ACCOUNTS = ".accounts"  # In the folder of the homes.
 EVERYWHERE = "/bin|/sbin|/usr|/dev|/cvmfs"  # A job that names a file there means the worker's own.
+# Job attributes that do nothing without file transfer. Each comes from the submit command of a like name.
+TRANSFER_ONLY = (
+    *("TransferOutput", "TransferOutputRemaps", "OutputDestination", "OutputDirectory"),
+    *("TransferCheckpoint", "CheckpointDestination", "ManifestDir"),
+    *("PublicInputFiles", "CommonInputFiles", "EncryptInputFiles", "EncryptOutputFiles"),
+)
+ASKS_FOR_TRANSFER = (
+    *(f'(isString({name}) && {name} != "")' for name in TRANSFER_ONLY),
+    "ManifestDesired =?= true",
+    'WhenToTransferOutput =?= "ON_SUCCESS"',
+)
 
 
 def head_config(settings: Settings, address: str, hostname: str, users: Sequence[str]) -> str:
@@ -26,6 +37,7 @@ def head_config(settings: Settings, address: str, hostname: str, users: Sequence
         users=users,
         shared=literal(f"^({shared})(/|$)"),
         unshared=literal(f"(^|,) *((?!({shared}|{EVERYWHERE})(/|,|$))/|[a-z0-9+]+://)"),
+        asks_for_transfer=" || ".join(ASKS_FOR_TRANSFER),
         user_limit=USER_LIMIT,
         runtime=format_duration(settings.max_job_runtime or 0),
     )
