@@ -35,5 +35,7 @@ umask 027
 unset CONDOR_PRIVATE_SHARED_PORT_COOKIE
 
 # The schedd holds a job that ends with this status, as it would one that cannot start with no wrapper.
+# Where sh is bash, a failed exec skips the trap unless execfail is set.
+[ -z "${BASH_VERSION-}" ] || shopt -s execfail 2>/dev/null
 trap 'exit 213' EXIT
 exec "$@"
