@@ -27,11 +27,15 @@ def setup(role: Any) -> None:
     roles.setup(role, click.echo)
 
 
-@node.command(epilog="Example: condor-mesos node install --mesos-source apache --no-cvmfs")
+@node.command(epilog="Example: condor-mesos node install --packages libgsl-dev,r-base --no-cvmfs")
 @click.option("--mesos-source", metavar="clusterd|apache", help="As the stack's parameter.")
 @click.option("--condor-source", metavar="htcondor|debian", help="As the stack's parameter.")
 @click.option("--consul-source", metavar="hashicorp|legacy", help="As the stack's parameter.")
 @click.option("--package-sources", metavar="YAML", default="{}", help="As the stack's parameter.")
+@click.option("--packages", metavar="NAME,...", help="As the stack's parameter.")
+@click.option("--mirror", metavar="URL", help="As the stack's parameter.")
+@click.option("--proxy", metavar="URL", help="As the stack's parameter.")
+@click.option("--pip-index-url", metavar="URL", help="As the stack's parameter.")
 @click.option("--cvmfs/--no-cvmfs", default=True, help="Whether to install the CVMFS client.")
 @click.option("--cephfs", is_flag=True, help="Also install the CephFS client.")
 @click.option("--gpu", is_flag=True, help="Also install NVIDIA's driver and container toolkit.")
@@ -46,6 +50,15 @@ def install(package_sources: str, cvmfs: bool, cephfs: bool, gpu: bool, **source
     optional = {"CVMFS": cvmfs, "the CephFS client": cephfs, "the GPU driver": gpu}
     with roles.alone():
         roles.install([name for name in roles.PROGRAMS if optional.get(name, True)], software, click.echo)
+
+
+@node.command(epilog="Example: condor-mesos node make-image")
+def make_image() -> None:
+    """Make the default worker image from this machine's system, unless Docker has an image of it already."""
+    from condor_mesos.provision import roles, worker_image
+
+    with roles.alone(), roles.step("make the worker image", click.echo):
+        worker_image.make()
 
 
 @node.command(hidden=True, epilog="Example: condor-mesos node add-user ada 'ssh-ed25519 AAAA...'")

@@ -37,6 +37,10 @@ class SetupError(CondorMesosError):
     """A step of a node's set-up failed."""
 
 
+class DownloadError(InstallError, SetupError):
+    """A download failed for a reason that may pass."""
+
+
 class CloudError(CondorMesosError):
     """OpenStack could not be reached, or refused a request."""
 

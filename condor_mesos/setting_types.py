@@ -143,6 +143,8 @@ Addresses = Annotated[tuple[Address, ...], Field(min_length=1), BeforeValidator(
 Url = Annotated[str, shaped(r"https?://[\w.-]+(:\d{1,5})?/?", "write a URL such as http://10.0.0.5:8080")]
 Urls = Annotated[tuple[Url, ...], BeforeValidator(split_commas)]
 Image = Annotated[str, shaped(r"[A-Za-z0-9][\w.:/@-]*", "write an image name such as registry.example.org/worker:1.2")]
+Package = Annotated[str, shaped(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]", "write a package's name, such as libgsl-dev")]
+Packages = Annotated[tuple[Package, ...], Field(max_length=500), BeforeValidator(split_commas), BeforeValidator(tidy)]
 Volume = Annotated[
     str, shaped(r"/[^:\0\n]*:/[^:\0\n]+(:[a-zA-Z,]+)?", "write /host/path:/container/path, with :ro if read-only")
 ]

@@ -154,6 +154,9 @@ class Settings(WorkerShape):
 
     worker_runtime: t.Runtime = setting("docker", "docker, or process for workers with no isolation and no limits.")
     worker_image: t.Image = setting("htcondor/execute:25.13.2-el9", "Any image that has HTCondor and a shell.")
+    packages: t.Packages = setting(
+        (), "More packages for a stack's schedd node, and for the worker image that its agents make.", ["libgsl-dev"]
+    )
     worker_image_pull: t.PullPolicy = setting("missing", "When to pull the image: missing, always or never.")
     registry_username: t.Text | None = setting(None, "The login at the image's registry.", "robot")
     registry_password: t.Secret = setting(None, "Its password or token.", "change-me")

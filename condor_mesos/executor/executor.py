@@ -1,14 +1,19 @@
 """The Mesos executor, with pymesos's callbacks."""
 
 import logging
+import os
 import threading
+import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from condor_mesos.executor import tails
-from condor_mesos.executor.spec import Spec
+from condor_mesos.executor.spec import REVISION_FILE, Spec
 from condor_mesos.executor.worker import Worker
 from condor_mesos.mesos.subscription import Json
+
+REVISION_POLL_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +33,7 @@ class WorkerExecutor:
     def launchTask(self, driver: Any, task: Json) -> None:
         spec, task_id = Spec.decode(task["data"]), task["task_id"]["value"]
         self._workers[task_id] = self._make_worker(spec)
+        threading.Thread(target=self._retire_on_change, args=(driver, task_id, agent_revision()), daemon=True).start()
         threading.Thread(target=self._live, args=(driver, task_id), daemon=True).start()
         self._advance(driver, task_id, "TASK_KILLING" if spec.sweep else "TASK_STARTING")
 
@@ -42,6 +48,15 @@ class WorkerExecutor:
             driver.stop()
         for task_id in list(self._workers):
             self.killTask(driver, {"value": task_id})
+
+    def _retire_on_change(self, driver: Any, task_id: str, revision: str) -> None:
+        """A container keeps the image and the mounts that it began with, so new jobs need a new worker."""
+        while task_id in self._workers:
+            if agent_revision() != revision:
+                log.info("%s retires, since the agent's packages or shared folders have changed", task_id)
+                self.killTask(driver, {"value": task_id})
+                return
+            time.sleep(REVISION_POLL_SECONDS)
 
     def _live(self, driver: Any, task_id: str) -> None:
         try:
@@ -82,6 +97,12 @@ class WorkerExecutor:
 
     def error(self, driver: Any, message: str) -> None:
         log.error("Mesos reports: %s", message)
+
+
+def agent_revision() -> str:
+    """Blank on an agent that is not a stack's."""
+    file = Path(REVISION_FILE)
+    return file.read_text() if os.access(file, os.R_OK) else ""
 
 
 def rank(state: str) -> int:

@@ -6,6 +6,9 @@ import base64
 import json
 from typing import NamedTuple
 
+NODE_IMAGE = "localhost/condor-mesos-worker"  # Each agent of a stack makes it. No registry has it.
+REVISION_FILE = "/var/lib/condor-mesos/revision"  # An agent changes it when its running workers are out of date.
+
 
 class Spec(NamedTuple):
     name: str

@@ -86,6 +86,8 @@ def choose_settings(pool: Pool, overrides: Mapping[str, Any], running: bool) -> 
         saved.pop("worker_image", None)  # container_jobs has an image of its own.
     values = defaults | saved | dict(overrides) | wiring
     chosen = settings_file.validate(values)
+    if chosen.packages:
+        raise SettingsError("Only a stack installs `packages`. Here, set worker_image to an image that has them.")
     if running and (changed := needing_restart(settings_file.validate(saved | wiring), chosen)):
         raise SettingsError(f"{changed[0]} cannot change while the pool runs. Stop it with `local down` first.")
     return values

@@ -1,4 +1,7 @@
-"""How an elastic VM joins: its user data holds only a token, for which the leader gives it an agent's document."""
+"""How an elastic VM joins: its user data holds only a token, for which the leader gives it an agent's document.
+
+From then on it asks the masters for that document every minute.
+"""
 
 import base64
 import hmac
@@ -29,10 +32,19 @@ def user_data(document: Document, name: str, scratch: bool) -> str:
     return "#cloud-config\n" + json.dumps({"hostname": name, "user": {"name": document.admin_user}, "runcmd": [script]})
 
 
-def agent_document(master: Document, pool: str, bootstrap: str) -> dict[str, Any]:
+def document_token(document: Document) -> str:
+    """Every agent can work it out, as bootstrap.py does."""
+    return hmac.new(document.secret("agent").encode(), b"document", "sha256").hexdigest()
+
+
+def common_document(master: Document) -> dict[str, Any]:
+    """The part that is the same for every elastic agent, and that changes with the stack."""
     secrets = {name: master.secret(name) for name in ("agent", "consul_member")}
-    own = {"role": "agent", "secrets": secrets, "pool": pool, "bootstrap": bootstrap}
-    return master.model_dump(mode="json", include=SHARED) | own
+    return master.model_dump(mode="json", include=SHARED) | {"role": "agent", "secrets": secrets}
+
+
+def agent_document(master: Document, pool: str, bootstrap: str) -> dict[str, Any]:
+    return common_document(master) | {"pool": pool, "bootstrap": bootstrap}
 
 
 def script(master: Document, pool: str, bootstrap: str, cloud_ca: str) -> str:

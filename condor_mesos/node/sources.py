@@ -1,10 +1,10 @@
-"""Where a node's software comes from, apart from its distribution."""
+"""Which software a node has, and where it comes from."""
 
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from condor_mesos.setting_types import shaped
+from condor_mesos.setting_types import Packages, shaped
 
 Line = Annotated[
     str, shaped(r"(https?|file):[^\s\[\]]+( [\w./-]+)+", "write the `deb` line's URL, suite and component")
@@ -12,6 +12,9 @@ Line = Annotated[
 KeyUrl = Annotated[str, shaped(r"(https?|file)://\S+", "write a URL")]
 Fingerprint = Annotated[str, shaped(r"([0-9A-Fa-f] *){40}|", "write the key's 40 hexadecimal digits")]
 Version = Annotated[str, shaped(r"[\w.+~:*-]+", "write a version such as 2.0.2-1, or a pattern such as 2.0.*")]
+Mirror = Annotated[str, shaped(r"(https?://[\w.-]+(:\d+)?(/[\w./~-]*)?)?", "write a URL, with no login in it")]
+Proxy = Annotated[str, shaped(r"(https?://[\w.-]+(:\d+)?/?)?", "write a URL such as http://HOST:3128, with no login")]
+Index = Annotated[str, shaped(r"((https?|file)://\S+)?", "write a URL such as https://pypi.example.org/simple")]
 Name = Literal["clusterd", "htcondor", "hashicorp", "cvmfs", "nvidia", "cuda"]
 
 
@@ -29,12 +32,17 @@ class Source(BaseModel):
 class Software(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    mesos_source: Literal["clusterd", "apache"] = "clusterd"
-    condor_source: Literal["htcondor", "debian"] = "htcondor"
-    consul_source: Literal["hashicorp", "legacy"] = "hashicorp"
+    mesos_source: Literal["clusterd", "apache"] = "apache"
+    condor_source: Literal["htcondor", "debian"] = "debian"
+    consul_source: Literal["hashicorp", "legacy"] = "legacy"
     package_sources: dict[Name, Source] = {}
     package_url: str = ""  # These two are for bootstrap.py.
-    pip_index_url: str = ""
+    pip_index_url: Index = ""
+    mirror: Mirror = ""
+    proxy: Proxy = ""
+    packages: Packages = ()
+    worker_image: str = ""  # Blank in a stack that keeps HTCondor's own image, whose nodes then get no tools for jobs.
+    boot_timeout: float = 1800
 
     def source(self, name: Name, system: str, codename: str) -> Source:
         """The pinned one, under what the user gave. `system` is ubuntu or debian."""

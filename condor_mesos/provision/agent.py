@@ -1,16 +1,18 @@
 """An agent's services: Docker and the Mesos agent."""
 
+import hashlib
 import json
 from pathlib import Path
 
 import requests
 
 from condor_mesos.executor.docker import CLUSTER_LABEL
+from condor_mesos.executor.spec import REVISION_FILE
 from condor_mesos.node import mesos, ports, zookeeper
 from condor_mesos.node.document import Document
 from condor_mesos.node.templating import render
 from condor_mesos.planner.resources import Resources
-from condor_mesos.provision import disks, host, network, shares, software, systemd
+from condor_mesos.provision import disks, host, network, shares, software, systemd, worker_image
 from condor_mesos.provision.systemd import Service
 
 SCRATCH, SCRATCH_VOLUME = host.STATE / "scratch", host.ETC / "scratch-volume"
@@ -45,7 +47,7 @@ def mount_scratch(_: Document) -> None:
         disks.mount(volume, SCRATCH)
 
 
-def start_docker(_: Document) -> None:
+def start_docker(document: Document) -> None:
     """Workers use the node's network, so Docker needs no bridge and no firewall rules."""
     options = {"live-restore": True, "bridge": "none", "iptables": False, "ip-forward": False, "ip-masq": False}
     if scratch_volume():
@@ -56,7 +58,10 @@ def start_docker(_: Document) -> None:
     if Path("/proc/sys", USER_NAMESPACES).exists():
         host.run("sysctl", "--load", host.write("/etc/sysctl.d/60-condor-mesos.conf", f"-{USER_NAMESPACES} = 0\n"))
     file = host.write("/etc/docker/daemon.json", json.dumps(options))
-    systemd.start(Service("docker", files=[file], restarts_itself=True, unit={"RequiresMountsFor": SCRATCH}))
+    proxy = document.software.proxy
+    pulls = {"Environment": f"HTTP_PROXY={proxy} HTTPS_PROXY={proxy}"} if proxy else {}
+    unit = {"RequiresMountsFor": SCRATCH}
+    systemd.start(Service("docker", files=[file], restarts_itself=True, unit=unit, service=pulls))
     systemd.wait("docker", lambda: host.succeeds("docker", "version"), "Docker does not answer")
 
 
@@ -66,6 +71,18 @@ def run_bootstrap(document: Document) -> None:
         text = document.bootstrap.replace("\r\n", "\n")
         host.run(host.write(host.ETC / "bootstrap", text if text.startswith("#!") else f"#!/bin/sh -e\n{text}", 0o700))
         host.write(done, "")
+
+
+def make_image(_: Document) -> None:
+    """It is made again each day if the system's packages have changed, so that security fixes reach new workers."""
+    worker_image.make()
+    systemd.daily("condor-mesos-image", f"{software.PROGRAMS}/condor-mesos node make-image")
+
+
+def announce_revision(document: Document) -> None:
+    """Running workers see this file change, finish their jobs and make way for new ones."""
+    parts = (sorted(document.software.packages), document.shares.model_dump(), bool(document.cvmfs.repositories))
+    host.write(REVISION_FILE, hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest())
 
 
 def open_census(document: Document) -> None:

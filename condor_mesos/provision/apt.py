@@ -1,29 +1,26 @@
 """Debian packages, from the distribution or from their makers' repositories."""
 
 import contextlib
+import functools
 import platform
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from condor_mesos.errors import SetupError
+from condor_mesos.errors import DownloadError, SetupError
+from condor_mesos.local.install.download import mirrored
 from condor_mesos.node.sources import Name, Software, Source
-from condor_mesos.provision import host
+from condor_mesos.provision import host, restarts
 
 APT = ("apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600", "-o", "Acquire::Retries=3")
 SYSTEMS = {("ubuntu", "noble"), ("debian", "bookworm"), ("debian", "trixie")}
-SERVICES = ("condor", "consul", "containerd", "docker", "haproxy", "keepalived", "mesos-*", "nftables", "squid")
-FILE_SERVICES = ("nfs-blkmap", "nfs-server", "rbdmap", "rpcbind")
-SOCKETS = ("docker", "rpcbind")
 FAMILIES = {"cuda": ["*nvidia*", "libcuda*", "libnv*"]}  # Libraries that must be of the driver's own version.
 ALTERNATIVES = {
     "clusterd": "mesos_source: apache",
     "htcondor": "condor_source: debian",
     "hashicorp": "consul_source: legacy",
 }
-TRIES, PAUSE = 5, 10
 
 
 def system() -> tuple[str, str]:
@@ -40,35 +37,38 @@ def install(*packages: str) -> None:
     status = ("dpkg-query", "--show", "--showformat=${db:Status-Status}")
     if missing := [package for package in packages if host.attempt(*status, package).stdout != "installed"]:
         system()
-        update()
+        update_once()
         with services_held():
             host.attempt("dpkg", "--configure", "--pending")  # After a power cut.
-            host.run(*APT, "-o", "Dpkg::Options::=--force-confold", "install", "--no-install-recommends", *missing)
+            exact = ("-o", "APT::Cmd::Pattern-Only=true")  # Or a name with a dot could match other packages.
+            command = (*APT, *exact, "-o", "Dpkg::Options::=--force-confold", "install", "--no-install-recommends")
+            host.run(*command, "--simulate", *missing)  # A wrong name fails here, and is not tried again.
+            download(*command, "--download-only", *missing)
+            host.run(*command, "-o", "APT::Keep-Downloaded-Packages=false", *missing)
 
 
 def update() -> None:
-    """A new machine's own daily update may hold the lock, for which this command does not wait."""
-    for _ in range(TRIES - 1):
-        if host.succeeds(*APT, "update", "--error-on=any"):
-            return
-        time.sleep(PAUSE)
-    host.run(*APT, "update", "--error-on=any")
+    """It also fails for a while if a new machine's own daily update holds the lock."""
+    download(*APT, "update", "--error-on=any")
+
+
+update_once = functools.cache(update)
+
+
+def download(*command: str) -> None:
+    try:
+        host.run(*command)
+    except SetupError as error:
+        update_once.cache_clear()  # The file may have been replaced since the last update.
+        raise DownloadError(f"{error}\nCheck the router and DNS, and the parameters mirror and proxy") from None
 
 
 @contextlib.contextmanager
 def services_held() -> Iterator[None]:
     """Packages would start their services with no login, and on every node made from a prebuilt image."""
-    units = [*(f"{name}.service" for name in SERVICES + FILE_SERVICES), *(f"{name}.socket" for name in SOCKETS)]
-    presets = "".join(f"disable {unit}\n" for unit in units)
-    host.write("/etc/systemd/system-preset/10-condor-mesos.preset", presets)
-    policy, refusal = Path("/usr/sbin/policy-rc.d"), "#!/bin/sh\n# condor-mesos is installing.\nexit 101\n"
-    if not policy.exists():
-        host.write(policy, refusal, 0o755)
-    try:
+    restarts.forbid()
+    with host.variables({restarts.INSTALLING: "1"}):
         yield
-    finally:
-        if policy.read_text() == refusal:
-            policy.unlink()
 
 
 def install_from(name: Name, software: Software, pinned: Sequence[str], *others: str) -> None:
@@ -80,18 +80,20 @@ def install_from(name: Name, software: Software, pinned: Sequence[str], *others:
     pins = [
         (" ".join([*pinned, *FAMILIES.get(name, [])]), f"version {source.version}", 900),
         (" ".join(pinned), "version *", -1),
-        ("*", f'origin "{urlsplit(source.repository.split()[0]).hostname or ""}"', 100),
+        ("*", f'origin "{urlsplit(mirrored(source.repository).split()[0]).hostname or ""}"', 100),
     ]
     preferences = "\n".join(f"Package: {names}\nPin: {pin}\nPin-Priority: {rank}\n" for names, pin, rank in pins)
     host.write(f"/etc/apt/preferences.d/condor-mesos-{name}", preferences)
-    listed = host.write(
-        f"/etc/apt/sources.list.d/condor-mesos-{name}.list", f"deb [signed-by={key}] {source.repository}\n"
-    )
+    listed = Path(f"/etc/apt/sources.list.d/condor-mesos-{name}.list")
+    host.write(listed, f"deb [signed-by={key}] {mirrored(source.repository)}\n")
+    if software.mirror:  # bootstrap.py goes by this copy when the mirror changes.
+        host.write(f"{listed}.direct.bak", f"deb [signed-by={key}] {source.repository}\n")
     try:
+        update()
         install(*pinned, *others)
     except SetupError as error:
         listed.unlink()  # Or it would fail every later update, from any source.
-        raise SetupError(f"{error}\n{advice(name)}") from None
+        raise type(error)(f"{error}\n{advice(name)}") from None
 
 
 def advice(name: Name) -> str:

@@ -16,7 +16,9 @@ def start_client(document: Document) -> None:
     wanted = document.cvmfs
     if url := wanted.ams_repo_public_key_url:
         try:
-            host.write(wanted.key_path, cvmfs.public_key(host.download(url).decode()))
+            host.with_downloads(
+                document.software, lambda: host.write(wanted.key_path, cvmfs.public_key(host.download(url).decode()))
+            )
         except ValueError:
             raise SetupError(f"{url} holds no public key. Correct ams_repo_public_key_url") from None
     elif wanted.ams_repo_public_key:

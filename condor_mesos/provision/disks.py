@@ -27,12 +27,13 @@ def prepare(device: Path) -> None:
 
 
 def mount(volume: str, where: Path) -> None:
-    """Waits for the cloud to attach it. A volume that has grown is filled."""
+    """Waits for the cloud to attach it. One that has grown is filled, and one that is late is mounted on arrival."""
     host.wait(lambda: device_of(volume) or mounted(where), f"the volume {volume} is not attached")
     if device := device_of(volume):
         if not mounted(where):
             prepare(device)
             systemd.mount(device, where, Type="ext4", Options="nofail,nosuid,nodev")
+        systemd.start_with(systemd.unit_of(device, "device"), systemd.unit_of(where, "mount"))
         host.run("resize2fs", device)
 
 

@@ -1,5 +1,7 @@
 """The machine that is being set up: its commands, files, accounts and addresses."""
 
+import contextlib
+import http.client
 import os
 import pwd
 import shlex
@@ -8,19 +10,22 @@ import subprocess
 import tempfile
 import time
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import psutil
 
-from condor_mesos.errors import SetupError
+from condor_mesos.errors import DownloadError, SetupError
+from condor_mesos.local.install.download import mirrored
 from condor_mesos.node.document import Document
+from condor_mesos.node.sources import Software
 
 ETC, STATE = Path("/etc/condor-mesos"), Path("/var/lib/condor-mesos")
 TAIL = 1200
 POLL_SECONDS = 0.5
 PATIENCE = 1800  # A master's wait covers the other masters' installs.
 MAX_DOWNLOAD = 2**20
+RETRY_SECONDS = 10
 
 
 def attempt(*command: str | Path) -> subprocess.CompletedProcess[str]:
@@ -40,6 +45,18 @@ def run(*command: str | Path) -> str:
 
 def succeeds(*command: str | Path) -> bool:
     return not attempt(*command).returncode
+
+
+@contextlib.contextmanager
+def variables(values: Mapping[str, str]) -> Iterator[None]:
+    """Sets these in the environment for a while."""
+    before = dict(os.environ)
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
 
 
 def write(path: str | Path, content: str | bytes, mode: int = 0o644, owner: str = "root") -> Path:
@@ -96,10 +113,30 @@ def interface(address: str) -> str:
 def download(url: str) -> bytes:
     """A key."""
     try:
-        with urllib.request.urlopen(url, timeout=60) as response:
+        with urllib.request.build_opener().open(url := mirrored(url), timeout=60) as response:
             return bytes(response.read(MAX_DOWNLOAD))
-    except OSError as error:
-        raise SetupError(f"cannot download {url}: {error}") from None
+    except (OSError, http.client.HTTPException) as error:
+        passing = url.startswith("http") and getattr(error, "code", None) != 404
+        raise (DownloadError if passing else SetupError)(f"cannot download {url}: {error}") from None
+
+
+def with_downloads(software: Software, action: Callable[[], object]) -> None:
+    """Runs it with the user's mirror and proxy.
+
+    After a failed download it is run again, through a third of boot_timeout, which leaves time to tell Heat why.
+    """
+    deadline = time.monotonic() + software.boot_timeout / 3
+    route = {"CONDOR_MESOS_MIRROR": software.mirror, "http_proxy": software.proxy, "https_proxy": software.proxy}
+    with variables({name: value for name, value in route.items() if value}):
+        while True:
+            try:
+                action()
+                return
+            except DownloadError as error:
+                if time.monotonic() > deadline:
+                    raise
+                print(f"{error}\nTrying again", flush=True)
+                time.sleep(RETRY_SECONDS)
 
 
 def wait(condition: Callable[[], object], failure: str) -> None:

@@ -2,13 +2,15 @@
 
 import contextlib
 import fcntl
+import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 
 from condor_mesos.errors import CondorMesosError, SetupError
+from condor_mesos.executor.spec import NODE_IMAGE
 from condor_mesos.node.document import FILE, Document, Role
 from condor_mesos.node.sources import Software
-from condor_mesos.provision import agent, balancer, cvmfs, host, master, network, schedd, shares, software
+from condor_mesos.provision import agent, balancer, cvmfs, host, master, network, restarts, schedd, shares, software
 
 PROGRAMS: dict[str, Callable[[Software], None]] = {
     "the command": software.install_own,
@@ -24,6 +26,10 @@ PROGRAMS: dict[str, Callable[[Software], None]] = {
     "Consul": software.install_consul,
     "Mesos": software.install_mesos,
     "HTCondor": software.install_condor,
+    "the tools for jobs": software.install_job_tools,
+    "micromamba": software.install_micromamba,
+    "Apptainer": software.install_apptainer,
+    "`packages`": software.install_packages,
     "CVMFS": software.install_cvmfs,
     "the GPU driver": software.install_gpu_support,
 }
@@ -41,14 +47,17 @@ def needs(document: Document) -> list[str]:
         "the CephFS client": "ceph" in kinds,
     }
     folders = [name for name, needed in clients.items() if needed]
+    for_jobs, image = ["the tools for jobs", "micromamba", "Apptainer"], document.software.worker_image
     match document.role:
         case "master":
             return [*member, "ZooKeeper", "Mesos"]
         case "agent":
-            return [*member, "Docker", "Mesos", *folders, *(["the GPU driver"] if agent.has_gpu() else [])]
+            for_image = ["HTCondor", *for_jobs, "`packages`"] if image == NODE_IMAGE else []
+            return [*member, "Docker", "Mesos", *for_image, *folders, *(["the GPU driver"] if agent.has_gpu() else [])]
         case "schedd":
             squid = ["squid"] if document.cvmfs.ams_use_local_squid else []
-            return [*member, "HTCondor", *folders, *squid, *(["the NFS server"] if homes else [])]
+            for_users = [*(for_jobs if image else []), "`packages`"]
+            return [*member, "HTCondor", *for_users, *folders, *squid, *(["the NFS server"] if homes else [])]
         case "balancer":
             return ["the command", "keepalived"]
 
@@ -78,6 +87,12 @@ def steps(document: Document) -> list[Step]:
                 ("mount the shared folders", shares.mount),
                 *([("run the pool's bootstrap", agent.run_bootstrap)] if document.bootstrap else []),
                 *([("answer the leader's probes", agent.open_census)] if document.pool else []),
+                *(
+                    [("make the worker image", agent.make_image)]
+                    if document.software.worker_image == NODE_IMAGE
+                    else []
+                ),
+                ("retire outdated workers", agent.announce_revision),
                 ("start Mesos", agent.start_mesos),
             ]
         case "schedd":
@@ -131,12 +146,13 @@ def read_document(role: Role) -> Document:
 def install(programs: Sequence[str], sources: Software, say: Say) -> None:
     for name in programs:
         with step(f"install {name}", say):
-            PROGRAMS[name](sources)
+            host.with_downloads(sources, functools.partial(PROGRAMS[name], sources))
 
 
 def setup(role: Role, say: Say) -> None:
     document = read_document(role)
     with alone():
+        restarts.forbid()
         if role == ("balancer" if document.network.balancers else "schedd"):
             install(["HAProxy"], document.software, say)  # First, so that the operator can log in if the rest fails.
             with step("start HAProxy", say):

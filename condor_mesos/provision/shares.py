@@ -51,4 +51,14 @@ def define(where: Path, what: Mount) -> str:
     options = ["_netdev", "nosuid", "nodev", *filter(None, [what.options])]
     if what.secret:
         options.append(f"secretfile={host.write_secret(host.ETC / 'keys' / where.relative_to('/'), what.secret)}")
-    return systemd.define_mount(what.source, where, Type=what.type, Options=",".join(options))
+    file = systemd.UNITS / systemd.unit_of(where, "mount")
+    wanted = {"Type": what.type, "Options": ",".join(options)}
+    if file.exists() and systemd.ini(Mount={"What": what.source, "Where": where, **wanted}) not in file.read_text():
+        detach(where)
+    return systemd.define_mount(what.source, where, **wanted)
+
+
+def detach(where: Path) -> None:
+    """Programs that have files open there keep them, and running workers keep their own mount."""
+    host.attempt("umount", "--lazy", "--no-canonicalize", where)
+    host.attempt("systemctl", "stop", systemd.unit_of(where, "mount"))

@@ -1,5 +1,6 @@
 """Installing each program, unless the machine has it."""
 
+import json
 import os
 import platform
 import shlex
@@ -7,17 +8,29 @@ import shutil
 import sys
 from pathlib import Path
 
-from condor_mesos.local.install import cache, condor, consul, mesos
+from condor_mesos.local.install import apptainer, cache, conda, condor, consul, mesos
+from condor_mesos.local.install.download import mirrored
 from condor_mesos.node.sources import Software
 from condor_mesos.provision import apt, host
 
 PROGRAMS, UNPACKED = Path("/usr/local/bin"), Path("/opt/condor-mesos/software")
 ZOOKEEPER_JARS = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"
+MICROMAMBA = (
+    "https://conda.anaconda.org/conda-forge/linux-64/micromamba-2.9.0-0.tar.bz2",
+    "8761c382127e6363bd9e0a2451aa3ef90d071a79133f736e2f759a3bf13040dd",
+)
+JOB_TOOLS = (
+    *("build-essential", "gfortran", "pkg-config", "python3-dev", "python3-venv"),
+    *("ca-certificates", "curl", "git", "openssh-client", "rsync", "wget"),
+    *("bzip2", "unzip", "xz-utils", "zip", "zstd", "bc", "file", "less", "procps", "time", "tzdata"),
+)
 
 
 def unpack(*components: cache.Component) -> None:
     """As for the local pool, but where every account can run it."""
     os.environ["CONDOR_MESOS_CACHE"] = str(UNPACKED)
+    if not all(component.is_installed() for component in components):
+        apt.install("gpgv", "debian-archive-keyring")  # To check the successor of a package that Debian has withdrawn.
     cache.ensure(*components)
     shutil.rmtree(UNPACKED / "downloads", ignore_errors=True)
 
@@ -66,8 +79,36 @@ def install_consul(software: Software) -> None:
     if software.consul_source == "hashicorp":
         apt.install_from("hashicorp", software, ["consul"])
         return
-    unpack(*consul.program().needs)
-    link(consul.program().path)
+    unpack(component := conda.program("consul", consul.CONDA_URL, consul.CONDA_SHA256))
+    link(component.folder / "bin/consul")
+
+
+def install_job_tools(_: Software) -> None:
+    """The schedd node and the agents get the same, and the worker image is a copy of an agent."""
+    apt.install(*JOB_TOOLS)
+
+
+def install_packages(software: Software) -> None:
+    apt.install(*software.packages)
+
+
+def install_micromamba(software: Software) -> None:
+    if not shutil.which("micromamba"):
+        unpack(component := conda.program("micromamba", *MICROMAMBA))
+        link(component.folder / "bin/micromamba")
+    settings: dict[str, object] = {"channels": ["conda-forge"]}
+    if software.mirror:
+        settings["channel_alias"] = mirrored("https://conda.anaconda.org")
+    if software.proxy:
+        settings["proxy_servers"] = dict.fromkeys(("http", "https"), software.proxy)
+    host.write("/etc/conda/condarc.d/condor-mesos.yaml", json.dumps(settings))
+
+
+def install_apptainer(_: Software) -> None:
+    if not shutil.which("apptainer"):
+        unpack(component := apptainer.programs())
+        for name in reversed(apptainer.PROGRAMS):  # Apptainer's own link is last, since it marks the step as done.
+            link(component.folder / "env/bin" / name)
 
 
 def install_cvmfs(software: Software) -> None:
@@ -78,6 +119,8 @@ def install_cvmfs(software: Software) -> None:
 def install_docker(_: Software) -> None:
     if not shutil.which("dockerd"):
         apt.install("docker.io", "apparmor")
+    if not shutil.which("docker"):  # Newer releases package the client apart.
+        apt.install("docker-cli")
 
 
 def install_gpu_support(software: Software) -> None:

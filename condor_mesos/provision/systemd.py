@@ -51,6 +51,9 @@ def ini(**sections: Section) -> str:
 def start(service: Service) -> None:
     unit, text = f"{service.name}.service", service.text()
     host.write(UNITS / (unit if service.command else f"{unit}.d/condor-mesos.conf"), text)
+    # systemd gives up on a service whose volume is late or has gone, and would not start it when the volume comes.
+    for folder in str(service.unit.get("RequiresMountsFor", "")).split():
+        start_with(unit_of(folder, "mount"), unit)
     stamp = hashlib.sha256(b"\0".join([text.encode(), *(file.read_bytes() for file in service.files)])).hexdigest()
     if (file := STAMPS / unit).exists() and file.read_text() == stamp:
         control("start", unit)
@@ -68,9 +71,26 @@ def stop(name: str) -> None:
         stamp.unlink()
 
 
+def unit_of(path: str | Path, kind: str) -> str:
+    return host.run("systemd-escape", "--path", f"--suffix={kind}", path).strip()
+
+
 def define_mount(what: str | Path, where: Path, **options: object) -> str:
-    unit = host.run("systemd-escape", "--path", "--suffix=mount", where).strip()
-    return define(unit, ini(Mount={"What": what, "Where": where, **options}, Install=AT_BOOT))
+    return define(unit_of(where, "mount"), ini(Mount={"What": what, "Where": where, **options}, Install=AT_BOOT))
+
+
+def start_with(trigger: str, unit: str) -> None:
+    """Whenever the trigger starts, so does the unit."""
+    if not (link := UNITS / f"{trigger}.wants" / unit).is_symlink():
+        link.parent.mkdir(exist_ok=True)
+        link.symlink_to(UNITS / unit)
+        host.run("systemctl", "daemon-reload")
+
+
+def daily(name: str, command: str) -> None:
+    host.write(UNITS / f"{name}.service", ini(Service={"Type": "oneshot", "ExecStart": command, "Nice": 10}))
+    timer = {"OnActiveSec": "1d", "OnUnitInactiveSec": "1d"}
+    bring_up(define(f"{name}.timer", ini(Timer=timer, Install={"WantedBy": "timers.target"})))
 
 
 def mount(what: str | Path, where: Path, **options: object) -> None:

@@ -1,12 +1,14 @@
-"""Letting a new VM in."""
+"""Letting a new VM in, and telling it of changes."""
 
 import hmac
+from typing import Any
 
 from condor_mesos.errors import UnknownNameError
 from condor_mesos.node import joining
 from condor_mesos.planner.snapshot import Note
 from condor_mesos.scheduler import outside
 from condor_mesos.scheduler.status import Report
+from condor_mesos.settings import Settings
 
 
 def admit(report: Report, name: str, token: str) -> str:
@@ -20,3 +22,12 @@ def admit(report: Report, name: str, token: str) -> str:
             pool = settings.pools.get(vm.pool)
             return joining.script(document, vm.pool, pool.bootstrap if pool else "", ca.read_text() if ca else "")
     raise UnknownNameError("no VM of that name and token is expected")
+
+
+def document_for_agents(settings: Settings, token: str) -> dict[str, Any]:
+    """Every master has the stack's document, so this needs no leader."""
+    if settings.cluster_document:
+        document = outside.read_document(settings)
+        if hmac.compare_digest(token.encode(), joining.document_token(document).encode()):
+            return joining.common_document(document)
+    raise UnknownNameError("no agent has that token")

@@ -1,7 +1,7 @@
 """A worker as a Mesos task."""
 
 from condor_mesos.condor.tokens import Signer
-from condor_mesos.executor.spec import Spec
+from condor_mesos.executor.spec import NODE_IMAGE, Spec
 from condor_mesos.mesos import resources
 from condor_mesos.mesos.subscription import Json
 from condor_mesos.node.condor import ACCOUNTS, worker_config
@@ -22,7 +22,7 @@ def launch(worker: Worker, offers: Offers, settings: Settings, signer: Signer) -
         config=worker_config(settings, worker, offers.address(worker.agent_id)),
         token=signer.for_worker(worker.name),
         image=settings.worker_image,
-        pull=settings.worker_image_pull,
+        pull="never" if settings.worker_image == NODE_IMAGE else settings.worker_image_pull,
         registry_login=(username, password.get_secret_value()) if username and password else None,
         volumes=settings.worker_volumes,
         shared=tuple(settings.shared_volumes),

@@ -17,6 +17,7 @@ from werkzeug.exceptions import HTTPException
 
 from condor_mesos.errors import SettingsError, UnavailableError, UnknownNameError
 from condor_mesos.mesos.subscription import Json
+from condor_mesos.scheduler import admission
 from condor_mesos.scheduler.daemon import Daemon
 from condor_mesos.scheduler.events import Request
 from condor_mesos.web import explain, guards, metrics
@@ -69,6 +70,10 @@ def open_routes(daemon: Daemon) -> flask.Blueprint:
     def join(name: str) -> ResponseReturnValue:
         token = flask.request.headers.get("Authorization", "").removeprefix("Bearer ")
         return daemon.admit(name, token), {"Content-Type": "text/plain"}
+
+    @routes.get("/document")
+    def agents_document() -> ResponseReturnValue:
+        return admission.document_for_agents(daemon.settings, flask.request.headers.get("X-Auth-Token", ""))
 
     return routes
 

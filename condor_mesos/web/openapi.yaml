@@ -165,6 +165,15 @@ paths:
         "200": {description: The script., content: {text/plain: {schema: {type: string}}}}
         "404": {$ref: "#/components/responses/Unknown"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /document:
+    get:
+      operationId: document
+      summary: What every elastic VM's document holds now
+      description: Any master answers. The balancers do not pass this on.
+      security: [{}, {agentToken: []}]
+      responses:
+        "200": {description: The document., content: {application/json: {schema: {type: object}}}}
+        "404": {$ref: "#/components/responses/Unknown"}
   /metrics:
     get:
       operationId: metrics
@@ -203,6 +212,7 @@ components:
       type: http
       scheme: basic
       description: marathon_username and marathon_password. With no password set, anyone may read and nobody change.
+    agentToken: {type: apiKey, in: header, name: X-Auth-Token}
     vmToken: {type: http, scheme: bearer, description: The token in a VM's user data.}
 
   parameters:

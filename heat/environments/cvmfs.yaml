@@ -23,6 +23,3 @@ parameters:
   # ams_repo_repository_name: software.example.org
   # ams_repo_server_url: http://stratum1.example.org/cvmfs/@fqrn@
   # ams_repo_public_key_url: https://example.org/software.example.org.pub
-
-  # If Clusterd's repository fails you, Apache's last release of Mesos needs no vendor:
-  # mesos_source: apache

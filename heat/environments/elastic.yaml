@@ -20,6 +20,3 @@ parameters:
     cpu: {flavor: m1.large, max: 10}
 
   cvmfs_repositories: []
-
-  # If Clusterd's repository fails you, Apache's last release of Mesos needs no vendor:
-  # mesos_source: apache

@@ -19,6 +19,3 @@ parameters:
   data_volume_size: 200
 
   cvmfs_repositories: []
-
-  # If Clusterd's repository fails you, Apache's last release of Mesos needs no vendor:
-  # mesos_source: apache

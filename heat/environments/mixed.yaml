@@ -27,6 +27,3 @@ parameters:
     maintenance_window: Sat,Sun
 
   cvmfs_repositories: []
-
-  # If Clusterd's repository fails you, Apache's last release of Mesos needs no vendor:
-  # mesos_source: apache

@@ -8,11 +8,16 @@
 It runs on a stock image, so it uses only the standard library.
 """
 
+import argparse
 import base64
+import contextlib
 import hashlib
+import hmac
+import http.client
 import json
 import lzma
 import os
+import re
 import shutil
 import socket
 import ssl
@@ -20,11 +25,13 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.error
 import urllib.parse
 import urllib.request
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 ETC, VENV = Path("/etc/condor-mesos"), Path("/opt/condor-mesos/venv")  # A link to the release in use.
 FIRST, CHECKSUM = VENV.with_name("release-first"), "wheel.sha256"
@@ -38,8 +45,11 @@ UNITS = {
 }
 TRIES, PAUSE, TIMEOUT = 5, 5, 60
 TAIL = 1500
+API_PORT = 8080
+DIRECT = ".direct.bak"  # The suffix of an apt source as it was without the mirror. apt passes over such files.
 
 Json = dict[str, Any]
+Result = TypeVar("Result")
 Wheel = tuple[str, bytes]
 
 
@@ -47,7 +57,24 @@ class StepError(Exception):
     """Its text names the step and gives that step's last output."""
 
 
-def fetch(url: str, body: Json | None = None, token: str = "") -> tuple[bytes, str]:
+class NetworkError(StepError):
+    """It may pass."""
+
+
+def persist(software: Json, action: Callable[[], Result]) -> Result:
+    """Tries again through a third of boot_timeout, which leaves time to tell Heat what went wrong."""
+    deadline = time.monotonic() + software.get("boot_timeout", 1800) / 3
+    while True:
+        try:
+            return action()
+        except NetworkError as error:
+            if time.monotonic() > deadline:
+                raise
+            print(f"{error}\nTrying again")
+            time.sleep(PAUSE)
+
+
+def fetch(url: str, body: Json | None = None, token: str = "", proxy: str = "") -> tuple[bytes, str]:
     """The answer, and the token that came with it."""
     context = ssl.create_default_context()
     if (ca := ETC / "cloud-ca.pem").exists() and ca.read_text().strip():
@@ -55,14 +82,17 @@ def fetch(url: str, body: Json | None = None, token: str = "") -> tuple[bytes, s
     headers = {"Content-Type": "application/json", "Accept": "application/json", "X-Auth-Token": token}
     data = json.dumps(body).encode() if body else None
     request = urllib.request.Request(url, data, {name: value for name, value in headers.items() if value})
+    proxies = urllib.request.ProxyHandler({"http": proxy, "https": proxy} if proxy else None)
+    opener = urllib.request.build_opener(urllib.request.HTTPSHandler(context=context), proxies)
     for attempt in range(TRIES):
         time.sleep(PAUSE * attempt)
         try:
-            with urllib.request.urlopen(request, timeout=TIMEOUT, context=context) as response:
+            with opener.open(request, timeout=TIMEOUT) as response:
                 return response.read(), response.headers.get("X-Subject-Token", "")
-        except OSError as error:
+        except (OSError, http.client.HTTPException) as error:
             failure = error
-    raise StepError(f"cannot reach {url}: {failure}. Check the router, DNS and cloud_ca_certificate")
+    kind = StepError if isinstance(failure, urllib.error.HTTPError) and failure.code == 404 else NetworkError
+    raise kind(f"cannot reach {url}: {failure}. Check the router, DNS and cloud_ca_certificate")
 
 
 def ask_heat(login: Json, path: str, body: Json | None = None) -> Any:
@@ -88,20 +118,66 @@ def read(login: Json) -> Json:
     return {key: value for key, value in metadata.items() if key not in ("deployments", "os-collect-config")}
 
 
-def run(step: str, *command: str | Path, tries: int = 1) -> None:
+def follow() -> Json:
+    """An elastic agent's document, from the first master that answers. If none does, it is the last one known."""
+    known: Json = json.loads(GIVEN.read_text())
+    token = hmac.new(known["secrets"]["agent"].encode(), b"document", "sha256").hexdigest()
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for master in known["network"]["masters"]:
+        request = urllib.request.Request(f"http://{master}:{API_PORT}/document", None, {"X-Auth-Token": token})
+        with contextlib.suppress(OSError, ValueError, http.client.HTTPException):
+            with opener.open(request, timeout=PAUSE) as response:
+                latest: Json = known | json.load(response)
+            if latest != known:
+                (draft := GIVEN.with_suffix(".new")).touch(0o600)
+                draft.write_text(json.dumps(latest))
+                os.sync()
+                draft.replace(GIVEN)
+            return latest
+    return known
+
+
+def run(step: str, *command: str | Path, failure: type[StepError] = StepError) -> None:
     print(f"==> {step}")
     environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
-    for attempt in range(tries):
-        time.sleep(PAUSE * attempt)
-        result = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        if not result.returncode:
-            return
-    raise StepError(f"step '{step}' failed: {result.stdout[-TAIL:].decode(errors='replace').strip()}")
+    result = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    if result.returncode:
+        raise failure(f"step '{step}' failed: {result.stdout[-TAIL:].decode(errors='replace').strip()}")
 
 
-def download(url: str) -> Wheel:
+def mirrored(text: str, software: Json) -> str:
+    """A mirror holds https://HOST/PATH as HOST/PATH."""
+    mirror = software.get("mirror", "").rstrip("/")
+    return re.sub(r"\bhttps?://", f"{mirror}/", text) if mirror else text
+
+
+def route_apt(software: Json, apt: Path = Path("/etc/apt")) -> None:
+    """Sends apt, and so the system's own upgrades too, through the mirror and the proxy, or back to where it went."""
+    for pattern in ("sources.list", "sources.list.d/*.list", "sources.list.d/*.sources", "mirrors/*.list"):
+        for file in apt.glob(pattern):
+            direct = file.with_name(file.name + DIRECT)
+            if software.get("mirror"):
+                if not direct.exists():
+                    shutil.copy(file, direct)
+                file.write_text(mirrored(direct.read_text(), software))
+            elif direct.exists():
+                direct.replace(file)
+    (settings := apt / "apt.conf.d/90condor-mesos-proxy").unlink(missing_ok=True)
+    if proxy := software.get("proxy"):
+        settings.write_text(f'Acquire::http::Proxy "{proxy}";\nAcquire::https::Proxy "{proxy}";\n')
+
+
+def pip_options(software: Json) -> list[str]:
+    """pip ignores an index on plain HTTP unless it is told to trust that host."""
+    index = software.get("pip_index_url") or (software.get("mirror") and mirrored("https://pypi.org/simple", software))
+    host = index and index.startswith("http:") and urllib.parse.urlsplit(index).hostname
+    options = {"index-url": index, "trusted-host": host, "proxy": software.get("proxy")}
+    return [f"--{name}={value}" for name, value in options.items() if value]
+
+
+def download(url: str, proxy: str = "") -> Wheel:
     address, checksum = urllib.parse.urldefrag(url)
-    content = fetch(address)[0]
+    content = fetch(address, proxy=proxy)[0]
     if f"sha256={hashlib.sha256(content).hexdigest()}" != checksum:
         raise StepError(f"{address} does not have the checksum that package_url gives")
     return address.rpartition("/")[2], content
@@ -113,19 +189,24 @@ def unpack(package: str) -> Wheel | None:
     return None if name.startswith("#") else (name.strip(), lzma.decompress(base64.b64decode(encoded)))
 
 
+def code(document: Json, url: str) -> Wheel | None:
+    """The wheel at this URL, or else the stack's own."""
+    return download(url, document["software"].get("proxy", "")) if url else unpack(read(document["code"])["package"])
+
+
 def holds(release: Path, wheel: Wheel) -> bool:
     return (release / CHECKSUM).exists() and (release / CHECKSUM).read_text() == hashlib.sha256(wheel[1]).hexdigest()
 
 
-def install(release: Path, wheel: Wheel, index: str | None) -> None:
+def install(release: Path, wheel: Wheel, software: Json) -> None:
     (release / CHECKSUM).unlink(missing_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, wheel[0])).write_bytes(wheel[1])
         lock = zipfile.ZipFile(file).extract("condor_mesos/heat/requirements.lock", folder)
         pip = (release / "bin/python", "-Pm", "pip", "install", "-q", "--no-cache-dir", "--disable-pip-version-check")
-        mirror = [f"--index-url={index}"] if index else []
         run("install condor-mesos", *pip, "--force-reinstall", "--no-deps", "--no-compile", file)
-        run("install its libraries", *pip, *mirror, f"--constraint={lock}", file, tries=2)
+        options = (*pip_options(software), f"--constraint={lock}")
+        persist(software, lambda: run("install its libraries", *pip, *options, file, failure=NetworkError))
     os.sync()
     (release / CHECKSUM).write_text(hashlib.sha256(wheel[1]).hexdigest())
 
@@ -136,32 +217,36 @@ def use(release: Path) -> None:
     draft.replace(VENV)
 
 
-def install_first(wheel: Wheel | None, index: str | None) -> None:
+def install_python() -> None:
+    apt = ("apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600", "-o", "Acquire::Retries=3")
+    run("list the system's packages", *apt, "update", "--error-on=any", failure=NetworkError)
+    run("install Python", *apt, "install", "--no-install-recommends", "python3-venv", failure=NetworkError)
+
+
+def install_first(wheel: Wheel | None, software: Json) -> None:
     if not wheel:
         if PROGRAM.exists():
             return
         raise StepError("the templates carry no code. Use the folder that `condor-mesos init` writes, or package_url")
     if not (FIRST / "bin/pip").exists():
-        apt = ("apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600", "-o", "Acquire::Retries=3")
-        run("list the system's packages", *apt, "update", "--error-on=any", tries=TRIES)
-        run("install Python", *apt, "install", "--no-install-recommends", "python3-venv", tries=2)
+        persist(software, install_python)
         run("make a Python environment", sys.executable, "-m", "venv", FIRST)
     if not holds(FIRST, wheel):
-        install(FIRST, wheel, index)
+        install(FIRST, wheel, software)
     use(FIRST)
 
 
 def upgrade(url: str = "") -> None:
     """Each release has a folder that stays, so running programs keep their files and going back needs no network."""
     document, before = json.loads(DOCUMENT.read_text()), VENV.resolve()
-    if not (wheel := download(url) if url else unpack(read(document["code"])["package"])):
+    if not (wheel := code(document, url)):
         raise StepError("the stack carries no code. Deploy the folder that `condor-mesos init` writes")
     release = next((folder for folder in VENV.parent.glob("release-*") if holds(folder, wheel)), None)
     if not release:
         release = VENV.with_name(f"release-{hashlib.sha256(wheel[1]).hexdigest()[:12]}")
         run("make a Python environment", sys.executable, "-m", "venv", "--clear", "--without-pip", release)
         shutil.copytree(before / "lib", release / "lib", copy_function=os.link, dirs_exist_ok=True)
-        install(release, wheel, document["software"]["pip_index_url"])
+        install(release, wheel, document["software"])
     use(release)
     try:
         node("setup", document["role"])
@@ -182,9 +267,9 @@ def node(*arguments: str) -> None:
 
 def apply(document: Json) -> None:
     """A node keeps the code that it was born with, until it is upgraded."""
+    route_apt(software := document["software"])
     if not INSTALLED.exists():
-        url, index = document["software"]["package_url"], document["software"]["pip_index_url"]
-        install_first(download(url) if url else unpack(read(document["code"])["package"]), index)
+        install_first(persist(software, lambda: code(document, software["package_url"])), software)
         os.sync()
         INSTALLED.touch()
     DOCUMENT.touch(0o600)
@@ -193,10 +278,10 @@ def apply(document: Json) -> None:
 
 
 def refresh() -> None:
-    """An elastic agent was given its document by the leader, which also sees for itself whether it joins."""
+    """An elastic agent does not report to Heat, since the leader sees for itself whether it joins."""
     name, elastic = socket.gethostname().partition(".")[0], GIVEN.exists()
     login = {} if elastic else json.loads((ETC / "login.json").read_text())
-    document = json.loads(GIVEN.read_text()) if elastic else read(login)
+    document = follow() if elastic else read(login)
     if APPLIED.exists() and APPLIED.read_text() == json.dumps(document):
         return
 
@@ -217,6 +302,16 @@ def refresh() -> None:
     APPLIED.write_text(json.dumps(document))
 
 
+def prebuild(*flags: str) -> None:
+    """The flags are those of `node install`."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag in ("--mirror", "--proxy", "--pip-index-url"):
+        parser.add_argument(flag, default="")
+    route_apt(software := vars(parser.parse_known_args(flags)[0]))
+    install_first(unpack(Path(__file__).with_name("package.txt").read_text()), software)
+    node("install", *flags)
+
+
 def main(mode: str = "", *flags: str) -> None:
     if os.geteuid():
         raise StepError("only root can set up a node. Use sudo")
@@ -228,8 +323,7 @@ def main(mode: str = "", *flags: str) -> None:
     elif mode == "--upgrade":
         upgrade(*flags)
     elif mode == "--image":
-        install_first(unpack(Path(__file__).with_name("package.txt").read_text()), None)
-        node("install", *flags)
+        prebuild(*flags)
     elif mode:
         sys.exit(__doc__)
     else:

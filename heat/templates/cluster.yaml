@@ -28,8 +28,8 @@ parameter_groups:
                  ams_repo_repository_name, ams_repo_server_url, ams_repo_http_proxy, ams_repo_public_key_path,
                  ams_repo_public_key, ams_repo_public_key_url]
   - label: Software
-    parameters: [mesos_source, condor_source, consul_source, package_sources, package_url, pip_index_url,
-                 cloud_ca_certificate, update_id]
+    parameters: [packages, mirror, proxy, pip_index_url, mesos_source, condor_source, consul_source, package_sources,
+                 package_url, cloud_ca_certificate, update_id]
 
 parameters:
   ssh_key_name:
@@ -100,7 +100,7 @@ parameters:
 
   server_image:
     type: string
-    description: An Ubuntu 24.04 or Debian 12 cloud image, or one prebuilt from it.
+    description: A Debian 12, Debian 13 or Ubuntu 24.04 cloud image, or one prebuilt from it.
     constraints: [custom_constraint: glance.image]
   number_of_masters:
     type: number
@@ -219,8 +219,10 @@ parameters:
     default: ""
   worker_image:
     type: string
-    description: A Docker image with HTCondor and a shell. Blank, HTCondor's own at a pinned tag.
-    default: ""
+    description: >-
+      A Docker image with HTCondor and a shell. Each agent makes the default one from its own system.
+      Blank, HTCondor's own from Docker Hub.
+    default: localhost/condor-mesos-worker
   settings:
     type: json
     description: Any other setting that `condor-mesos config sample` lists, by name.
@@ -312,20 +314,38 @@ parameters:
     description: A URL from which to take the key instead.
     default: ""
 
+  packages:
+    type: comma_delimited_list
+    description: More packages of the image's distribution, for the schedd node and the default worker image.
+    default: []
+  mirror:
+    type: string
+    description: The URL of a mirror for every download of the nodes, which holds https://HOST/PATH as HOST/PATH.
+    default: ""
+    constraints:
+      - allowed_pattern: "(https?://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9_./~-]*)?)?"
+        description: Write a URL such as http://mirror.example.org/pool, with no login in it.
+  proxy:
+    type: string
+    description: The URL of an HTTP proxy for every download of the nodes.
+    default: ""
+    constraints:
+      - allowed_pattern: "(https?://[A-Za-z0-9.-]+(:[0-9]+)?/?)?"
+        description: Write a URL such as http://proxy.example.org:3128, with no login in it.
   mesos_source:
     type: string
-    description: Clusterd's maintained package, or Apache's last release, 1.11.0.
-    default: clusterd
+    description: Apache's last release, 1.11.0, or Clusterd's package, which has not been tested.
+    default: apache
     constraints: [allowed_values: [clusterd, apache]]
   condor_source:
     type: string
-    description: HTCondor's own repository, or Debian 13's packages of 23.9.6.
-    default: htcondor
+    description: Debian 13's packages of 23.9.6, or HTCondor's own repository, which has not been tested.
+    default: debian
     constraints: [allowed_values: [htcondor, debian]]
   consul_source:
     type: string
-    description: HashiCorp's repository, or the release 1.7.3.
-    default: hashicorp
+    description: The release 1.7.3, or HashiCorp's repository, which has not been tested.
+    default: legacy
     constraints: [allowed_values: [hashicorp, legacy]]
   package_sources:
     type: json
@@ -340,7 +360,7 @@ parameters:
       - {allowed_pattern: "(https?://\\S+\\.whl#sha256=[0-9a-f]{64})?", description: "Write URL.whl#sha256=CHECKSUM."}
   pip_index_url:
     type: string
-    description: A mirror of PyPI.
+    description: An index of Python packages, to use instead of PyPI and of the one in `mirror`.
     default: ""
   cloud_ca_certificate:
     type: string
@@ -613,6 +633,11 @@ resources:
           package_sources: {get_param: package_sources}
           package_url: {get_param: package_url}
           pip_index_url: {get_param: pip_index_url}
+          mirror: {get_param: mirror}
+          proxy: {get_param: proxy}
+          packages: {get_param: packages}
+          worker_image: {get_param: worker_image}
+          boot_timeout: {get_param: boot_timeout}
         cvmfs:
           cvmfs_repositories: {get_param: cvmfs_repositories}
           ams_default_squid: {get_param: ams_default_squid}
@@ -651,6 +676,7 @@ resources:
         max_workers: {get_param: max_workers}
         worker_idle_timeout: {get_param: worker_idle_timeout}
         worker_image: {get_param: worker_image}
+        packages: {get_param: packages}
         extra_worker_config: {get_param: extra_worker_config}
         pools: {get_param: pools}
       more_settings: {get_param: settings}

@@ -1,8 +1,11 @@
 """The nodes' image: the product's own install steps, run on a bare Debian as the guide says to prebuild one.
 
+Their downloads fill a mirror, from which a stock image can later install with no route out.
 CERN's repository is out of reach, so CVMFS comes from a signed repository made here, whose package stands in for it.
 """
 
+import contextlib
+import datetime
 import hashlib
 import json
 import subprocess
@@ -10,10 +13,19 @@ import tempfile
 from pathlib import Path
 
 from condor_mesos.deploy import folder, package
-from tests.cluster.rig import cloud, images
+from tests.cluster.rig import cloud, engine, images, mirror
 
 INSTALLING = ("heat/templates/bootstrap.py", "heat/requirements.lock", "node/sources.py", "local/install/*.*")
-INSTALLING += ("provision/apt.py", "provision/software.py")
+INSTALLING += ("provision/apt.py", "provision/software.py", "provision/restarts.py", "provision/worker_image.py")
+FOR_TESTS = ("libgsl-dev", "needrestart")  # The mirror has these too, for `packages`.
+MIRROR = "mirror"  # Its folder is beside the layer.
+PREBUILD = f"""
+python3 /mnt/bootstrap.py --image --mirror "$MIRROR" --cephfs --package-sources "$(cat /mnt/sources.json)"
+apt-get --yes install --download-only --no-install-recommends {" ".join(FOR_TESTS)}
+apt-get clean
+rm /etc/apt/sources.list.d/condor-mesos-cvmfs.list*
+DOCKER_HOST=unix:///media/docker.sock condor-mesos node make-image
+"""
 # It mounts nothing, but makes each configured repository's folder as autofs would.
 CVMFS_CONFIG = """#!/bin/sh
 . /etc/cvmfs/default.local
@@ -49,7 +61,14 @@ def sha256(content):
     return hashlib.sha256(content).hexdigest()
 
 
+@contextlib.contextmanager
+def mirror_and_docker(layer_folder):
+    with mirror.Filling(layer_folder / MIRROR).serving() as filling, engine.for_prebuild(layer_folder) as socket:
+        yield {socket: "/media/docker.sock"}, {"MIRROR": filling.url}
+
+
 def prebuilt():
+    """It is made anew every few days, since apt refuses an index of security updates that is a week old."""
     files = [Path(__file__), *(file for pattern in INSTALLING for file in sorted(package.ROOT.glob(pattern)))]
     with tempfile.TemporaryDirectory() as temporary:
         (given := Path(temporary)).chmod(0o755)
@@ -57,11 +76,8 @@ def prebuilt():
         fingerprint = stand_in_repository(given / "apt")
         source = {"repository": "file:/mnt/apt ./", "key_url": "file:///mnt/apt/key.asc", "fingerprint": fingerprint}
         (given / "sources.json").write_text(json.dumps({"cvmfs": source}))
-        command = (
-            "python3 /mnt/bootstrap.py --image --mesos-source apache --condor-source debian --consul-source legacy "
-            '--cephfs --package-sources "$(cat /mnt/sources.json)"'
-        )
-        return images.derive("node", sha256(b"".join(map(Path.read_bytes, files))), command, {given: "/mnt"})
+        key = sha256(b"".join(map(Path.read_bytes, files))), datetime.date.today().toordinal() // 3
+        return images.derive("node", key, PREBUILD, {given: "/mnt"}, beside=mirror_and_docker)
 
 
 if __name__ == "__main__":

@@ -63,6 +63,11 @@ class Site:
         self.parameters |= parameters
         (self.folder / "environment.yaml").write_text(yaml.safe_dump({"parameters": self.parameters}))
 
+    def set_example(self, folder, **parameters):
+        """Starts from the environment file that `init` wrote there."""
+        example = yaml.safe_load((self.folder / folder / "environment.yaml").read_text())["parameters"]
+        self.set(**{name: value for name, value in example.items() if value is not None} | parameters)
+
     def create(self, template="cluster.yaml", environment="environment.yaml"):
         result = self.run("openstack", "stack", "create", "--wait", "-t", template, "-e", environment, self.name)
         assert result.returncode == 0, self.stack().status_reason if self.stack() else result.stderr

@@ -1,4 +1,4 @@
-"""The worker image with Apptainer added, for container jobs."""
+"""Apptainer, for container jobs: added to the local pool's worker image, or on its own for a node."""
 
 import re
 import shutil
@@ -17,6 +17,17 @@ LEFT_OUT = re.compile(rf"{PREFIX}/(conda-meta|include|share|lib/cni|lib/.*\.a$)"
 
 def component() -> Component:
     return Component("worker-image-apptainer", [REVISION, image.component().key, *conda.pins(LOCK)], _build)
+
+
+def programs() -> Component:
+    """They are in env/bin."""
+    return Component("apptainer", [REVISION, *conda.pins(LOCK)], _build_programs)
+
+
+def _build_programs(folder: Path) -> None:
+    (copies := folder / "packages").mkdir()
+    conda.create(folder / "env", conda.fetched(conda.pins(LOCK), copies), "--offline", "--always-copy")
+    shutil.rmtree(copies)
 
 
 def _build(folder: Path) -> None:

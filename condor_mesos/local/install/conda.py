@@ -1,19 +1,44 @@
-"""Packages of conda-forge, through micromamba."""
+"""Packages of conda-forge."""
 
 import os
 import shutil
+import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from condor_mesos.errors import InstallError
 
-from .cache import scratch
+from . import archive
+from .cache import Component, scratch
+from .download import download
+from .parallel import in_parallel
 from .sysroot import run
 
 
 def pins(lock: Path) -> list[str]:
     """Each package's URL and checksum, as `micromamba list --explicit --sha256` prints them."""
     return [line for line in lock.read_text().splitlines() if line.startswith("https://")]
+
+
+def program(name: str, url: str, sha256: str) -> Component:
+    """A package that holds one self-contained program, as bin/NAME, and so needs no micromamba."""
+
+    def build(folder: Path) -> None:
+        with tarfile.open(download(url, sha256), "r|bz2") as tar:
+            archive.extract(tar, folder, lambda member: member == f"bin/{name}")
+
+    return Component(name, [sha256], build)
+
+
+def fetched(packages: Sequence[str], folder: Path) -> list[str]:
+    """The same pins for copies in this folder. They come as every download does, through the mirror if there is one."""
+
+    def fetch(pin: str) -> str:
+        url, _, sha256 = pin.partition("#")
+        (file := folder / url.rpartition("/")[2]).hardlink_to(download(url, sha256))
+        return f"{file.as_uri()}#{sha256}"
+
+    return [*in_parallel(fetch, packages)]
 
 
 def create(prefix: Path, packages: Sequence[str], *options: str) -> None:

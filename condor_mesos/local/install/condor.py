@@ -7,8 +7,8 @@ from . import debian
 from .cache import Component
 from .sysroot import Sysroot, run
 
-REVISION = "1"
-WANTED = re.compile(r"usr/(s?bin/condor_|bin/patchelf|libexec/condor/|lib/lib|lib/x86_64-linux-gnu/(?!gconv/))")
+REVISION = "2"
+WANTED = re.compile(r"usr/(s?bin/condor_|bin/patchelf|lib(exec)?/condor/|lib/lib|lib/x86_64-linux-gnu/(?!gconv/))")
 
 
 def component() -> Component:

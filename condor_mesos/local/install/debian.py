@@ -1,9 +1,11 @@
 """Debian packages: the lock files, the download, and the way out when Debian has withdrawn a pinned file."""
 
 import functools
+import hashlib
 import lzma
 import os
 import re
+import subprocess
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,11 +15,12 @@ from urllib.parse import urlsplit
 from condor_mesos.errors import InstallError
 
 from . import archive, progress
-from .download import NotFoundError, download, read
+from .download import NotFoundError, download, mirrored, read
 from .parallel import in_parallel
 
 LOCK_FOLDER = Path(__file__).parent
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 DOCUMENTATION = re.compile(r"usr/share/(doc|doc-base|man|info|locale|lintian|bug|menu|bash-completion|zsh|gdb)(/|$)")
 
 SAME_UPSTREAM = {"condor", "docker.io", "libzookeeper-java"}
@@ -84,9 +87,9 @@ def fetch(package: Package) -> Path:
 def _successor(package: Package) -> Package:
     gone = f"{mirror()} does not have {package.name} {package.version}"
     fix = "Upgrade condor-mesos, or set CONDOR_MESOS_DEBIAN_MIRROR to a dated archive on snapshot.debian.org."
-    address = urlsplit(mirror())
-    if address.scheme != "https" and address.hostname not in LOOPBACK:
-        raise InstallError(f"{gone}, and its index is trusted only over HTTPS. {fix}")
+    address = urlsplit(mirrored(mirror()))
+    if address.scheme != "https" and address.hostname not in LOOPBACK and not _is_signed(package.suite):
+        raise InstallError(f"{gone}, and its index is trusted only over HTTPS, or with Debian's signature. {fix}")
     stanza = index(package.suite).get(package.name)
     if stanza is None or stanza["Filename"] == package.path:
         raise InstallError(f"{gone}, nor a replacement in {package.suite}. {fix}")
@@ -96,19 +99,41 @@ def _successor(package: Package) -> Package:
     return successor
 
 
+def _is_signed(suite: str) -> bool:
+    """Whether Debian's keys vouch for the index. gpgv's status is no guide: one unknown key of several fails it."""
+    command = ["gpgv", f"--keyring={KEYRING}", "--status-fd=2", "--output=-"]
+    try:
+        result = subprocess.run(command, input=read(f"{mirror()}/dists/{suite}/InRelease"), capture_output=True)
+    except (NotFoundError, FileNotFoundError):
+        return False
+    with _index_lock:
+        checksum = hashlib.sha256(_packed_index(_index_url(suite))).hexdigest()
+    return bool(re.search(rb"(?m)^\[GNUPG:\] GOODSIG ", result.stderr)) and checksum.encode() in result.stdout
+
+
 _index_lock = threading.Lock()
 
 
 def index(suite: str) -> dict[str, Stanza]:
     """The suite's current packages, by name."""
     with _index_lock:
-        return _read_index(f"{mirror()}/dists/{suite}/main/binary-amd64/Packages.xz")
+        return _read_index(_index_url(suite))
+
+
+def _index_url(suite: str) -> str:
+    return f"{mirror()}/dists/{suite}/main/binary-amd64/Packages.xz"
+
+
+@functools.cache
+def _packed_index(url: str) -> bytes:
+    """It is read once, so that the copy whose signature was checked is the one that is used."""
+    return read(url)
 
 
 @functools.cache
 def _read_index(url: str) -> dict[str, Stanza]:
     try:
-        text = lzma.decompress(read(url)).decode()
+        text = lzma.decompress(_packed_index(url)).decode()
     except lzma.LZMAError as error:
         raise InstallError(f"{url} is not a package index. Check CONDOR_MESOS_DEBIAN_MIRROR.") from error
     field = re.compile(r"^(Package|Version|Filename|SHA256|Depends|Pre-Depends): (.*)$", re.MULTILINE)

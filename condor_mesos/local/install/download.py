@@ -2,12 +2,14 @@
 
 import hashlib
 import io
+import os
+import re
 from pathlib import Path
 from typing import BinaryIO
 
 import requests
 
-from condor_mesos.errors import InstallError
+from condor_mesos.errors import DownloadError, InstallError
 
 from . import progress
 from .cache import cache_dir, locked
@@ -18,6 +20,12 @@ TIMEOUT_SECONDS = (15, 60)  # To connect, and between two reads.
 
 class NotFoundError(InstallError):
     """The server says that it has no such file."""
+
+
+def mirrored(url: str) -> str:
+    """The mirror that CONDOR_MESOS_MIRROR names holds https://HOST/PATH as HOST/PATH."""
+    mirror = os.environ.get("CONDOR_MESOS_MIRROR", "").rstrip("/")
+    return re.sub(r"^https?://", f"{mirror}/", url) if mirror else url
 
 
 def download(url: str, sha256: str) -> Path:
@@ -50,6 +58,7 @@ def sha256_of(path: Path) -> str:
 
 
 def _receive(url: str, file: BinaryIO) -> None:
+    url = mirrored(url)
     for attempt in range(1, ATTEMPTS + 1):
         file.seek(0)
         file.truncate()
@@ -58,7 +67,7 @@ def _receive(url: str, file: BinaryIO) -> None:
             return
         except requests.RequestException as error:
             if attempt == ATTEMPTS:
-                raise InstallError(
+                raise DownloadError(
                     f"Cannot download {url}: {error}. Check the network and HTTPS_PROXY, then try again."
                 ) from error
 

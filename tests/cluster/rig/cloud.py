@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import openstack
 
+from condor_mesos.local import install
 from condor_mesos.local.install.parallel import in_parallel
 from tests.harness import wait_for
 
-from . import engine, holder, images, software, system
+from . import holder, images, software, system
 from .plane import control, launch, layout
 from .plane.control import RigError
 
@@ -35,13 +36,14 @@ def prepare():
     if os.geteuid():
         raise RigError("Only root can run the test cloud.")
     software.install_packages()
-    in_parallel(lambda step: step(), [software.seed, images.stock, engine.preloaded])
+    in_parallel(lambda step: step(), [software.seed, images.stock, install.install_docker])
 
 
 class Cloud:
     def __init__(self, folder):
         self.folder = Path(folder).resolve()
         self.key = self.folder / "state/key"
+        self.prebuilt = self.folder / "prebuilt"  # A link to the layer.
         self._holder = None
 
     @classmethod
@@ -88,6 +90,8 @@ class Cloud:
         if not Path(layer).is_dir():
             raise RigError(f"There is no layer at {layer}.")
         self.call("use_prebuilt", layer=str(Path(layer).resolve()))
+        self.prebuilt.unlink(missing_ok=True)
+        self.prebuilt.symlink_to(Path(layer).resolve())
 
     def environment(self, user="demo"):
         """The caller's environment, with the login of `demo`, `colleague` or `admin`, and the `openstack` command."""

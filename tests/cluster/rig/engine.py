@@ -3,6 +3,7 @@
 The engine has a root of its own, so `docker run --volume` finds the node's folders and never the machine's.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -11,14 +12,12 @@ import subprocess
 from pathlib import Path
 
 from condor_mesos.local import install
-from condor_mesos.local.install.cache import Component, ensure, scratch
-from condor_mesos.settings import Settings
 from tests.harness import wait_for
 
 from . import images, system
 from .plane.control import RigError
 
-REVISION = "1"
+IMAGES = "docker"  # Beside a prebuilt layer: what its /var/lib/docker would hold.
 NODE_FOLDERS = {
     "/var/lib/condor-mesos": "/var/lib/condor-mesos",
     "/srv": "/srv",
@@ -46,8 +45,9 @@ exec docker-init -- dockerd
 
 
 class Engine:
-    def __init__(self, folder, sockets, cgroup):
+    def __init__(self, folder, sockets, cgroup, layers=()):
         self._folder, self._cgroup, self._process = folder, cgroup, None
+        self._prebuilt = Path(layers[0]).with_name(IMAGES) if layers else None
         self.socket = sockets / "docker.sock"
 
     def start_for(self, node_pid):
@@ -55,8 +55,8 @@ class Engine:
         if self._process and self._process.poll() is None:
             return
         self.kill()
-        if not (self._folder / "data").exists():
-            shutil.copytree(preloaded(), self._folder / "data", symlinks=True, copy_function=_link_or_copy)
+        if self._prebuilt.exists() and not (self._folder / "data").exists():
+            shutil.copytree(self._prebuilt, self._folder / "data", symlinks=True, copy_function=_link_or_copy)
         self.start("nsenter", f"--target={node_pid}", "--net", "--uts")
         (pid,) = system.children(self._process.pid)
         for source, target in NODE_FOLDERS.items():
@@ -115,25 +115,21 @@ class Engine:
             system.remove_cgroups(self._cgroup)
 
 
-def preloaded():
-    """The data folder of an engine that holds the worker image under its default name. There is no registry."""
-    tag, archive = install.install_image()
-    name = Settings.model_fields["worker_image"].default
-
-    def build(folder):
-        with scratch(folder) as work:
-            engine = Engine(work / "engine", work, folder.name)
-            try:
-                engine.start(*system.WITH_PARENT, "unshare", "--net")
-                engine.docker("import", archive, name)
-            finally:
-                engine.kill()
-            (folder / "data").mkdir()
-            for part in ("image", "overlay2"):
-                (work / "engine/data" / part).rename(folder / "data" / part)
-
-    ensure(component := Component("rig-engine", [REVISION, tag, name, install.install_docker().parent.name], build))
-    return component.folder / "data"
+@contextlib.contextmanager
+def for_prebuild(folder):
+    """Yields the socket of an engine with no network. The images that it gets are kept in the folder, for `Engine`."""
+    (work := folder / "engine").mkdir()
+    engine = Engine(work / "root", work, f"{folder.name}-engine")
+    try:
+        engine.start(*system.WITH_PARENT, "unshare", "--net")
+        os.chown(engine.socket, images.ROOT_UID, images.ROOT_UID)
+        yield engine.socket
+    finally:
+        engine.kill()
+    (folder / IMAGES).mkdir()
+    for part in ("image", "overlay2"):
+        (work / "root/data" / part).rename(folder / IMAGES / part)
+    shutil.rmtree(work)
 
 
 def _link_or_copy(source, target):

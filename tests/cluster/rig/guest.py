@@ -64,6 +64,7 @@ def first_boot_files(server, hostname, user_data, public_key, ports):
         f"{UNITS}/docker.service": DOCKER_UNIT,
         f"{UNITS}/nfs-server.service": NFS_UNIT,
         "usr/sbin/mount.nfs": MOUNT_NFS,
+        "etc/dpkg/dpkg.cfg.d/hypervisor": "path-exclude=*/sbin/mount.nfs\nforce-unsafe-io\n",
         **{f"{UNITS}/{unit}": Path("/dev/null") for unit in MASKED},
     }
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from condor_mesos.local import install
 from tests.harness import wait_for
 
-from . import system
+from . import images, system
 
 RECORD = "cloud.json"
 REPOSITORY = Path(__file__).parents[3]
@@ -32,6 +32,7 @@ def main(folder, owner):
     init = install.install_docker() / "docker-init"
     command = [*system.in_hub(folder), init, "--", sys.executable, "-m", f"{__package__}.hypervisor", cgroup]
     environment = system.ENVIRONMENT | {"PYTHONPATH": str(REPOSITORY), "CONDOR_MESOS_CACHE": str(install.cache_dir())}
+    environment["TEST_DEBIAN"] = images.SUITE
     namespaces = subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
     try:
         ends += [signals, os.pidfd_open(namespaces.pid)]

@@ -1,4 +1,4 @@
-"""The nodes' root file systems: a stock Debian 12, and layers on top of it. Files have the nodes' shifted owners."""
+"""The nodes' root file systems: a stock Debian, and layers on top of it. Files have the nodes' shifted owners."""
 
 import contextlib
 import os
@@ -12,6 +12,7 @@ from condor_mesos.local.install.cache import Component, ensure, scratch
 from . import system
 
 REVISION = "1"
+SUITE = os.environ.get("TEST_DEBIAN", "bookworm")
 ROOT_UID = 1048576
 """The machine's uid for a node's root."""
 NSPAWN = (
@@ -22,9 +23,9 @@ PACKAGES = (
     "systemd,systemd-sysv,dbus,cloud-init,openssh-server,sudo,python3,ca-certificates,iproute2,curl,e2fsprogs,procps"
 )
 SOURCES = (
-    "deb http://deb.debian.org/debian bookworm main",
-    "deb http://deb.debian.org/debian bookworm-updates main",
-    "deb http://deb.debian.org/debian-security bookworm-security main",
+    "deb http://deb.debian.org/debian {suite} main",
+    "deb http://deb.debian.org/debian {suite}-updates main",
+    "deb http://deb.debian.org/debian-security {suite}-security main",
 )
 FILES = {
     "etc/cloud/cloud.cfg.d/99-source.cfg": "datasource_list: [NoCloud]\nnetwork: {config: disabled}\nlocale: false\n",
@@ -40,27 +41,39 @@ OWN_RUN = ("sh", "-ec", 'mount -t tmpfs -o mode=755 run /run; exec "$@"', "-")
 ON_OVERLAY = ("sh", "-ec", 'mount -t overlay overlay -o "$1" "$2"; shift 2; exec "$@"', "-")
 
 
-def stock_component():
-    return Component("rig-stock", [REVISION, PACKAGES, *SOURCES, repr(FILES), str(ROOT_UID)], _build_stock)
+def stock_component(suite=SUITE):
+    sources = [line.format(suite=suite) for line in SOURCES]
+    pins = [REVISION, PACKAGES, *sources, repr(FILES), str(ROOT_UID)]
+    return Component("rig-stock", pins, lambda folder: _build_stock(folder, suite, sources))
 
 
-def stock():
-    ensure(component := stock_component())
+def stock(suite=SUITE):
+    ensure(component := stock_component(suite))
     return component.folder / "root"
 
 
-def derive(name, key, command, binds=None, below=()):
+def _nothing(_folder):
+    return contextlib.nullcontext(({}, {}))
+
+
+def derive(name, key, command, binds=None, below=(), suite=SUITE, beside=_nothing):
     """The folder of a cached layer, made by running `command` as root on top of the stock image.
 
     `command` is a list or a shell script. `binds` maps the machine's paths to read-only paths inside, where only what
     everyone may read is readable. `key` must cover their content. The log is `build.log`, beside the layer.
     `below` names layers between this one and the stock image, topmost first.
+    `beside` gives a context for the build, which yields more binds and variables for the command.
     """
     command = ["sh", "-ec", command] if isinstance(command, str) else [str(part) for part in command]
     binds = {Path(source).resolve(): str(target) for source, target in dict(binds or {}).items()}
-    bases = [*below, stock()]
-    pins = [stock_component().key, str(key), *command, *binds.values(), *(layer.parent.name for layer in below)]
-    ensure(component := Component(f"rig-{name}", pins, lambda folder: _build_layer(folder, bases, command, binds)))
+    bases = [*below, stock(suite)]
+    pins = [stock_component(suite).key, str(key), *command, *binds.values(), *(layer.parent.name for layer in below)]
+
+    def build(folder):
+        with beside(folder) as (more_binds, variables):
+            _build_layer(folder, bases, command, binds | more_binds, variables)
+
+    ensure(component := Component(f"rig-{name}", pins, build))
     return component.folder / "root"
 
 
@@ -98,11 +111,11 @@ def _contained(folder):
         system.remove_cgroups(name)
 
 
-def _build_stock(folder):
+def _build_stock(folder, suite, sources):
     root, log = folder / "root", folder / "build.log"
     with _contained(folder) as contained:
         options = ("--mode=root", "--variant=apt", f"--include={PACKAGES}")
-        system.run_logged(log, *contained, "mmdebstrap", *options, "bookworm", root, *SOURCES)
+        system.run_logged(log, *contained, "mmdebstrap", *options, suite, root, *sources)
         write(root, FILES)
         for path in [*root.glob("etc/ssh/ssh_host_*"), *root.glob("etc/systemd/system/timers.target.wants/*")]:
             path.unlink()
@@ -111,14 +124,14 @@ def _build_stock(folder):
         system.run_logged(log, *contained, *NSPAWN, *options, f"--directory={root}", "true")
 
 
-def _build_layer(folder, bases, command, binds):
+def _build_layer(folder, bases, command, binds, given):
     with scratch(folder) as work, _contained(folder) as contained:
         upper, tools, mounted = folder / "root", work / "tools", work / "mounted"
         for path in (upper, work / "overlay", mounted):
             path.mkdir()
         give_to_node(upper)
         _write_build_tools(tools, bases[-1], binds)
-        variables = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
+        variables = given | {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
         variables |= dict.fromkeys(BUNDLE_VARIABLES, BUILD_BUNDLE) | {"DEBIAN_FRONTEND": "noninteractive"}
         system.run_logged(
             folder / "build.log",
@@ -144,9 +157,6 @@ def _write_build_tools(root, base, binds):
         "etc/dpkg/dpkg.cfg.d/build": "force-unsafe-io\n",
     }
     write(root, files)
-    if micromamba := shutil.which("micromamba"):
-        (root / "usr/local/bin").mkdir(parents=True)
-        shutil.copy(micromamba, root / "usr/local/bin")
     # Mount points that nspawn made would stay in the layer, and belong to the machine's root.
     for source, target in binds.items():
         point = root / target.lstrip("/")

@@ -40,7 +40,7 @@ class Machine:
         self._layers, self._volumes, self._cgroup = layers, volumes, f"{cgroup}/{server}"
         self._folder = HOME / "servers" / server
         self._sockets, self._console = self._folder / "sockets", self._folder / "console.log"
-        self._engine = Engine(self._folder / "engine", self._sockets, f"{self._cgroup}-engine")
+        self._engine = Engine(self._folder / "engine", self._sockets, f"{self._cgroup}-engine", layers)
         self._process = self._requests = None
         self._owner_of, self._shares = owner_of, {}
         self._links, self._mounted, self._connected = {}, set(), True

@@ -1,0 +1,147 @@
+"""The defaults, from a bare Debian that holds nothing of ours. Every node installs itself from a mirror in the hub.
+
+TEST_DEBIAN names the release. It is Debian 12 unless `make test-long` asks for 13.
+"""
+
+import re
+import subprocess
+import time
+
+import pytest
+
+from condor_mesos.executor.spec import NODE_IMAGE
+from tests.cluster import image
+from tests.cluster.rig import images
+from tests.cluster.rig.images import SUITE
+from tests.cluster.rig.mirror import Mirror
+from tests.cluster.rig.plane.layout import ADDRESS
+from tests.cluster.site import output, refusal
+from tests.harness import wait_for
+
+pytestmark = pytest.mark.timeout(1800)
+
+STAND_IN = "198.51.100.9"  # For an address that jobs may not reach.
+OUTAGE_SECONDS = 15  # Longer than apt and pip try by themselves.
+TOOLS = "gcc g++ gfortran make git curl rsync tar unzip xz zstd python3 apptainer micromamba condor_version"
+BESSEL = r"""
+#include <stdio.h>
+#include <gsl/gsl_sf_bessel.h>
+int main(void) { printf("%.6f\n", gsl_sf_bessel_J0(5.0)); }
+"""
+
+
+class Unsteady(Mirror):
+    """It has one outage for each way of downloading, which begins when a node first asks for such a file."""
+
+    FILES = ("bookworm/InRelease|trixie/InRelease", "/simple/kazoo/", "/haproxy_", "/mesos.scheduler-")
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.outages = {}
+
+    def fails(self, _client, path):
+        now = time.monotonic()
+        begun = (self.outages.setdefault(pattern, now) for pattern in self.FILES if re.search(pattern, path))
+        return any(now < start + OUTAGE_SECONDS for start in begun)
+
+
+@pytest.fixture(scope="module")
+def mirror(cloud):
+    folder = cloud.prebuilt.resolve().with_name(image.MIRROR)
+    with Unsteady(folder, ADDRESS).serving() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def site(mirror, module_site):
+    site = module_site
+    output(site.cli("init", "example", "--example=elastic"))
+    credential = site.sdk.identity.create_application_credential(site.sdk.current_user_id, site.name)
+    site.set_example(
+        "example",
+        ssh_key_name="test",
+        server_image="stock",
+        network="private",
+        mirror=mirror.url,
+        application_credential_id=credential.id,
+        application_credential_secret=credential.secret,
+    )
+    site.create()
+    return site
+
+
+def the_vm(site):
+    (vm,) = site.status()["vms"]
+    return site.node(vm["name"])
+
+
+def test_the_nodes_install_themselves_through_the_mirrors_outages(site, mirror):
+    assert not [path for path in ("opt/condor-mesos", "usr/bin/docker") if (images.stock() / path).exists()]
+    assert set(site.servers()) == {"master-0", "schedd"}
+    assert len(mirror.outages) == len(mirror.FILES)
+    consoles = "".join(site.node(name).console() for name in site.servers())
+    assert consoles.count("Trying again") >= len(mirror.FILES)
+
+
+def test_a_job_brings_a_vm_from_zero_and_runs_in_an_image_of_that_vms_system(site):
+    facts = "grep ^VERSION_CODENAME= /etc/os-release; condor_version; gcc --version"
+    site.submit(
+        "first",
+        f"set -e; {facts}; type {TOOLS} >&2; ls /.dockerenv >&2; apptainer --version >&2\n"
+        "python3 -m venv $_CONDOR_SCRATCH_DIR/venv; echo done",
+    )
+    assert site.result("first", 900) == output(site.ssh(facts)) + "\n\ndone"
+    assert f"VERSION_CODENAME={SUITE}" in site.result("first")
+    assert output(the_vm(site).run("docker", "ps", "--format={{.Image}}")) == NODE_IMAGE
+    assert re.fullmatch(r"2\.\d+\.\d+", output(site.ssh("micromamba --version")))
+
+
+def test_the_image_holds_none_of_its_nodes_secrets(site):
+    listing = "ls -d /etc/condor-mesos /etc/shadow /etc/ssh/*_key /var/lib/cloud /var/lib/consul /root/.ssh /etc/passwd"
+    assert len(the_vm(site).run("sh", "-c", listing).stdout.split()) >= 7
+    inside = the_vm(site).run("docker", "run", "--rm", "--network=none", NODE_IMAGE, "sh", "-c", listing)
+    assert inside.stdout.split() == ["/etc/passwd"]
+
+
+def test_a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_packages(site, mirror):
+    subprocess.run(["ip", "address", "replace", STAND_IN, "dev", "lo"], check=True)
+    vm, gate = the_vm(site), "until [ -e ~/open ]; do sleep 0.5; done"
+    running = site.submit("running", f"{gate}; echo through")
+    site.wait_until_running("running")
+    with Mirror(images.stock(), STAND_IN).serving() as listener:
+        reach = f"curl --silent --fail --output /dev/null {listener.url}/ && echo open || echo closed"
+        assert output(vm.run("setpriv", "--reuid=20000", "sh", "-c", reach)) == "open"
+        mirror.asked.clear()
+        site.set(packages=[*image.FOR_TESTS], root_only_addresses=[STAND_IN])
+        site.set(mirror="http://mirror.invalid", proxy=mirror.url)
+        output(site.deploy())
+        site.prompt_nodes()
+        wait_for(lambda: [one["state"] for one in site.status().get("workers", [])] == ["retiring"], 400, interval=2)
+        assert output(vm.run("setpriv", "--reuid=20000", "sh", "-c", reach)) == "closed"
+    assert {(client, host) for client, host, path in mirror.asked if "libgsl-dev" in path} == {
+        (node.address, "mirror.invalid") for node in (vm, site.node("schedd"))
+    }
+    output(site.ssh(f"touch open; cat >bessel.c <<'C'{BESSEL}C\ngcc bessel.c -o bessel $(pkg-config --libs gsl)"))
+    assert (site.result("running"), site.job(running, "NumJobStarts")) == ("through", "1")
+    site.submit("bessel", "./bessel; ldd bessel | grep -c libgsl.so; hostname")
+    assert site.result("bessel", 300).split() == ["-0.177597", "1", vm.name.removeprefix(f"{site.name}-")]
+
+
+def test_upgrades_of_the_system_restart_none_of_our_services(site):
+    def pids():
+        return {unit: output(schedd.run("systemctl", "show", "-P", "MainPID", unit)) for unit in units}
+
+    schedd, units = site.node("schedd"), ("haproxy", "condor-mesos-dns", "condor", "consul", "ssh")
+    before = pids()
+    apt = "DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=a apt-get --yes install --reinstall haproxy dnsmasq-base"
+    stale = (
+        "cp /usr/sbin/sshd /usr/sbin/sshd.new; mv /usr/sbin/sshd.new /usr/sbin/sshd"  # It shows that others restart.
+    )
+    output(schedd.run("sh", "-ec", f"{stale}; {apt}; needrestart -l -r a"))
+    assert {unit for unit, pid in pids().items() if pid != before[unit]} == {"ssh"}
+
+
+def test_a_package_that_does_not_exist_fails_the_update_at_once_and_is_named(site):
+    site.set(packages=["libgsl-dev", "libnothing.dev"])
+    said = refusal(site.deploy())
+    assert "step 'install `packages`' failed" in said and "libnothing.dev" in said
