@@ -7,7 +7,7 @@ from tests.cluster.site import output
 
 
 def test_the_guide_leads_from_a_login_to_a_first_job_and_back_to_nothing(site):
-    start, deploy, hello, plain, colleague, destroy, _prebuild = guides.blocks("docs/deploy.md")
+    start, deploy, hello, plain, colleague, destroy = guides.blocks("docs/deploy.md")
     assert {*guides.commands("README.md")} - {*guides.commands("docs/deploy.md")} == {"make demo", "make test"}
     login = {name: value for name, value in site.environment.items() if name.startswith("OS_")}
     exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in login.items())
