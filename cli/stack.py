@@ -41,25 +41,35 @@ def confirm(question: str, agreed: bool) -> None:
 def init(directory: Path, example: str, os_cloud: str | None) -> None:
     """Write the Heat templates, with this release's code inside, and an environment file to fill in.
 
-    With a cloud login it fills in what has only one choice. An environment file that is there is kept.
+    With a cloud login it fills in what has only one choice. An environment file that is there is kept, and its
+    values go into horizon.yaml, the template for Horizon. So run it again after you edit that file.
     """
     from condor_mesos.cloud import login
     from condor_mesos.cloud.project import Project
-    from condor_mesos.deploy import folder
+    from condor_mesos.deploy import folder, images
+
+    def warn(text: str) -> None:
+        click.echo(text, err=True)
 
     choices = {}
     if not (directory / folder.ENVIRONMENT).exists():
         try:
             choices = folder.choices_in(Project(login.log_in(os_cloud)))
         except CloudError as error:
-            click.echo(f"Nothing is filled in from the cloud. {error}", err=True)
-    fresh = folder.write(directory, example, choices)
+            warn(f"Nothing is filled in from the cloud. {error}")
+    fresh = folder.write(directory, example, choices, warn)
+    if choices and (caveat := images.caveat(choices["server_image"])):
+        warn(caveat)
     click.echo(
         f"Wrote the templates in {directory}. {'Edit' if fresh else 'It still has your'} {folder.ENVIRONMENT}; then\n"
         f"  condor-mesos deploy {directory}\nor\n  openstack stack create --wait "
-        f"-t {directory / folder.ROOT_TEMPLATE} -e {directory / folder.ENVIRONMENT} condor-mesos\n"
-        f"or give {directory / folder.ONE_FILE} to Horizon."
+        f"-t {directory / folder.ROOT_TEMPLATE} -e {directory / folder.ENVIRONMENT} condor-mesos"
     )
+    if (one_file := directory / folder.ONE_FILE).exists():
+        click.echo(
+            f"or give {one_file} to Horizon, with no environment file. It has the present values of "
+            f"{folder.ENVIRONMENT}, so after an edit run\n  condor-mesos init {directory}"
+        )
 
 
 def report(findings: "Findings") -> None:

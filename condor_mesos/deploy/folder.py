@@ -2,31 +2,37 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from condor_mesos.cloud.project import Project
-from condor_mesos.deploy import package
-from condor_mesos.errors import DeployError
+from condor_mesos.deploy import horizon, images, package, parameters
+from condor_mesos.deploy.parameters import Values
+from condor_mesos.errors import DeployError, SettingsError
 
 TEMPLATES, ENVIRONMENTS = package.ROOT / "heat/templates", package.ROOT / "heat/environments"
 ROOT_TEMPLATE, ENVIRONMENT, ONE_FILE = "cluster.yaml", "environment.yaml", "horizon.yaml"
 PACKAGE, INCLUDED = "package.txt", ("bootstrap.py", "scratch_agent.yaml")
-SUPPORTED_IMAGE = re.compile(r"ubuntu.*(24\.?04|noble)|debian.*(\b12\b|bookworm)|condor-mesos", re.IGNORECASE)
+SUPPORTED_IMAGE = re.compile("|".join(system.pattern for system in images.SYSTEMS), re.IGNORECASE)
 SHOWN_CHOICES = 8
 BOOTSTRAP_PARAMETER = "bootstrap_program"
+ONE_FILE_HEADING = f"""\
+# `condor-mesos init` wrote this from {ROOT_TEMPLATE} and {ENVIRONMENT}. Edit {ENVIRONMENT}, and run `init` again.
+# It holds every value of {ENVIRONMENT}, secrets too.
+"""
 
 
-def write(directory: Path, example: str, choices: Mapping[str, Sequence[str]]) -> bool:
+def write(
+    directory: Path, example: str, choices: Mapping[str, Sequence[str]], warn: Callable[[str], None] = lambda _: None
+) -> bool:
     """Renews the templates, and keeps an environment file that is there. Says whether it wrote one."""
     files = {name: (TEMPLATES / name).read_text() for name in (ROOT_TEMPLATE, *INCLUDED)} | {PACKAGE: package.text()}
-    files[ONE_FILE] = one_file(files)
     try:
         directory.mkdir(parents=True, exist_ok=True)
-        strangers = [name for name in files if (directory / name).exists()]
+        strangers = [name for name in (*files, ONE_FILE) if (directory / name).exists()]
         if strangers and not (directory / PACKAGE).exists():
             raise DeployError(f"{directory} has a {strangers[0]} that `init` did not write. Choose another folder.")
         for name, text in sorted(files.items(), key=lambda file: file[0] != PACKAGE):
@@ -36,15 +42,39 @@ def write(directory: Path, example: str, choices: Mapping[str, Sequence[str]]) -
             (directory / ENVIRONMENT).write_text(
                 filled((ENVIRONMENTS / f"{example}.yaml").read_text(), choices), "utf-8"
             )
+        write_one_file(directory, files, warn)
     except OSError as error:
         raise DeployError(f"Cannot write in {directory}: {error.strerror}. Choose another folder.") from None
     return fresh
 
 
+def write_one_file(directory: Path, files: Mapping[str, str], warn: Callable[[str], None]) -> None:
+    """If the environment file cannot be used, no template is left that would launch a stack with other values."""
+    (path := directory / ONE_FILE).unlink(missing_ok=True)
+    # The form asks for a required parameter that is still blank.
+    schema = {
+        name: {"default": None} | declared
+        for name, declared in yaml.load(files[ROOT_TEMPLATE], yaml.CSafeLoader)["parameters"].items()
+    }
+    try:
+        given = parameters.read([directory / ENVIRONMENT], schema)
+        text = one_file(files, given)
+    except SettingsError as error:
+        warn(f"{error}\nSo there is no {ONE_FILE}. If you need it for Horizon, mend that and run `init` again.")
+        return
+    path.touch(0o600)
+    path.write_text(text)
+    if hidden := [name for name, value in given.items() if value and schema[name].get("hidden")]:
+        warn(
+            f"{path} holds your {', '.join(hidden)}, so keep it as private as {ENVIRONMENT}. "
+            "Horizon shows a stack's template to the project's members."
+        )
+
+
 def choices_in(project: Project) -> dict[str, list[str]]:
     return {
         "ssh_key_name": project.key_pairs(),
-        "server_image": sorted({image.name for image in project.images() if SUPPORTED_IMAGE.search(image.name)}),
+        "server_image": images.preferred(image.name for image in project.images()),
         "external_network": [network.name for network in project.networks() if network.external],
     }
 
@@ -58,17 +88,16 @@ def filled(environment: str, choices: Mapping[str, Sequence[str]]) -> str:
     return environment
 
 
-def one_file(files: Mapping[str, str]) -> str:
-    """The template with its files inside. A scratch volume for fixed agents needs a second template, so it goes."""
-    template = yaml.safe_load(files[ROOT_TEMPLATE])
+def one_file(files: Mapping[str, str], given: Values | None = None) -> str:
+    """The template with its files and the given values inside. Fixed agents' scratch volumes need a second template."""
+    template = yaml.load(files[ROOT_TEMPLATE], yaml.CSafeLoader)
     group = template["resources"]["fixed_agents"]["properties"]
     group["resource_def"] = group["resource_def"]["if"][1]
-    advice = "The one-file template has no scratch volumes. Raise root_volume_size instead."
-    template["parameters"]["scratch_volume_size"]["constraints"] = [{"allowed_values": [0], "description": advice}]
+    horizon.fit_to_form(template, given or {})
     # Heat measures a template with its anchors expanded, so each server's copy of the program would count.
     template["parameters"][BOOTSTRAP_PARAMETER] = {"type": "string", "hidden": True, "default": files["bootstrap.py"]}
     inline(template, {**files, "bootstrap.py": {"get_param": BOOTSTRAP_PARAMETER}})
-    return yaml.safe_dump(template, sort_keys=False, width=120)
+    return ONE_FILE_HEADING + yaml.dump(template, Dumper=yaml.CSafeDumper, sort_keys=False, width=120)
 
 
 def inline(node: Any, files: Mapping[str, Any]) -> None:

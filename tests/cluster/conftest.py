@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.cluster import image
+from tests.cluster.rig import horizon
 from tests.cluster.rig.cloud import Cloud
 from tests.cluster.site import Site
 from tests.integration.conftest import require
@@ -16,9 +17,11 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def cloud(tmp_path_factory):
+def cloud(request, tmp_path_factory):
     """Every test talks from its hub. TEST_CLOUD names the folder of one that `tests.cluster.rig up` has started."""
     require(os.geteuid() == 0, "needs root, for the namespaces of a cloud and its nodes")
+    if any(item.path.name == "test_horizon.py" for item in request.session.items):
+        horizon.prepare()
     running = os.environ.get("TEST_CLOUD")
     cloud = Cloud.attach(running) if running else Cloud.start(tmp_path_factory.mktemp("cloud"), image.prebuilt())
     with cloud.enter():
