@@ -52,12 +52,19 @@ class Software(BaseModel):
 
 
 def pinned(system: str, codename: str) -> dict[Name, Source]:
-    clusterd = f"Ubuntu/{codename}" if system == "ubuntu" else "Debian"
+    """A source has no `repository` where its vendor is not known to publish one for this system."""
+    clusterd = f"https://rpm.aventer.biz/Ubuntu/{codename} {codename} main" if system == "ubuntu" else None
     htcondor = "https://htcss-downloads.chtc.wisc.edu/repo"
-    cuda = "https://developer.download.nvidia.com/compute/cuda/repos/debian12/x86_64"
+    # Debian 13 refuses the older key, whose self-signature uses SHA-1, and its repository has no 580 driver.
+    release, key, fingerprint, driver = (
+        ("debian13", "8793F200", "02182E60104FCDC26EAE1B8597A5D4CB8793F200", "595.*")
+        if codename == "trixie"
+        else ("debian12", "3bf863cc", "EB693B3035CD5710E231E123A4B469963BF863CC", "580.*")
+    )
+    cuda = f"https://developer.download.nvidia.com/compute/cuda/repos/{release}/x86_64"
     return {
         "clusterd": Source(
-            repository=f"https://rpm.aventer.biz/{clusterd} {codename} main",
+            repository=clusterd,
             key_url="https://www.aventer.biz/assets/support_aventer.asc",
             fingerprint="BA227EBC312D2E43498A533963F8CEE149ACA59E",
             version="1.11.0-*",
@@ -85,10 +92,5 @@ def pinned(system: str, codename: str) -> dict[Name, Source]:
             fingerprint="C95B321B61E88C1809C4F759DDCAE044F796ECB0",
             version="1.20.*",
         ),
-        "cuda": Source(
-            repository=f"{cuda} /",
-            key_url=f"{cuda}/3bf863cc.pub",
-            fingerprint="EB693B3035CD5710E231E123A4B469963BF863CC",
-            version="580.*",
-        ),
+        "cuda": Source(repository=f"{cuda} /", key_url=f"{cuda}/{key}.pub", fingerprint=fingerprint, version=driver),
     }

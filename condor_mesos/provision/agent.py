@@ -12,7 +12,7 @@ from condor_mesos.node import mesos, ports, zookeeper
 from condor_mesos.node.document import Document
 from condor_mesos.node.templating import render
 from condor_mesos.planner.resources import Resources
-from condor_mesos.provision import disks, host, network, shares, software, systemd, worker_image
+from condor_mesos.provision import disks, gpu, host, network, shares, software, systemd, worker_image
 from condor_mesos.provision.systemd import Service
 
 SCRATCH, SCRATCH_VOLUME = host.STATE / "scratch", host.ETC / "scratch-volume"
@@ -31,9 +31,8 @@ def has_gpu(devices: Path = Path("/sys/bus/pci/devices")) -> bool:
 def gpu_ids() -> list[str]:
     if not has_gpu():
         return []
-    host.attempt("modprobe", "--remove", "nouveau")
-    host.run("modprobe", "nvidia")
-    return host.run("nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader").split()
+    gpu.load_driver()
+    return gpu.ids()
 
 
 def scratch_volume() -> str:

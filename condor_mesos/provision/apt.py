@@ -4,6 +4,7 @@ import contextlib
 import functools
 import platform
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -11,11 +12,12 @@ from urllib.parse import urlsplit
 from condor_mesos.errors import DownloadError, SetupError
 from condor_mesos.local.install.download import mirrored
 from condor_mesos.node.sources import Name, Software, Source
-from condor_mesos.provision import host, restarts
+from condor_mesos.provision import dependencies, host, restarts
 
 APT = ("apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600", "-o", "Acquire::Retries=3")
 SYSTEMS = {("ubuntu", "noble"), ("debian", "bookworm"), ("debian", "trixie")}
-FAMILIES = {"cuda": ["*nvidia*", "libcuda*", "libnv*"]}  # Libraries that must be of the driver's own version.
+# These must be of the pinned packages' own version, in later upgrades too.
+FAMILIES = {"cuda": ["*nvidia*", "libcuda*", "libnv*"], "cvmfs": ["cvmfs-libs", "cvmfs-fuse3"]}
 ALTERNATIVES = {
     "clusterd": "mesos_source: apache",
     "htcondor": "condor_source: debian",
@@ -72,28 +74,46 @@ def services_held() -> Iterator[None]:
 
 
 def install_from(name: Name, software: Software, pinned: Sequence[str], *others: str) -> None:
-    """The repository gives the pinned packages and what they need, and never outranks the distribution."""
+    """The repository gives the pinned packages, and whatever they need that the distribution cannot give."""
     source = software.source(name, *system())
-    assert source.repository and source.key_url
+    if not source.repository:
+        raise SetupError(
+            f"{name} has no known repository for {platform.freedesktop_os_release()['PRETTY_NAME']}. "
+            f"{advice(name)}, or set server_image to Ubuntu 24.04"
+        )
     install("gpg")
     key = host.write(f"/etc/apt/keyrings/condor-mesos-{name}.gpg", signing_key(name, source))
+    ranks = host.write(f"/etc/apt/preferences.d/condor-mesos-{name}", preferences(name, source, pinned))
+    line = f"deb [signed-by={key}] {mirrored(source.repository)}\n"
+    listed = host.write(f"/etc/apt/sources.list.d/condor-mesos-{name}.list", line)
+    direct = Path(f"{listed}.direct.bak")
+    if software.mirror:  # bootstrap.py goes by this copy when the mirror changes.
+        host.write(direct, f"deb [signed-by={key}] {source.repository}\n")
+    try:
+        update()
+        packages = [*dependencies.resolve(listed, pinned, str(source.version)), *others]
+        dependencies.check(packages)
+        install(*packages)
+    except SetupError as error:
+        # The list would fail every later update, and the pins would hide the distribution's own packages.
+        for file in (listed, direct, ranks):
+            file.unlink(missing_ok=True)
+        raise type(error)(f"{error}\n{advice(name)}") from None
+
+
+def preferences(name: Name, source: Source, pinned: Sequence[str]) -> str:
+    """The first rule that matches counts, and one that names the package comes before any for `*`."""
+    distribution, codename = system()
+    suites = f"/^{codename}(-updates|-security)?$/"
+    own = f"o=Ubuntu,a={suites}" if distribution == "ubuntu" else f"o=Debian,n={suites}"
     pins = [
         (" ".join([*pinned, *FAMILIES.get(name, [])]), f"version {source.version}", 900),
         (" ".join(pinned), "version *", -1),
-        ("*", f'origin "{urlsplit(mirrored(source.repository).split()[0]).hostname or ""}"', 100),
+        # The distribution keeps its usual rank where one mirror serves both it and the vendor.
+        ("*", f"release {own}", 500),
+        ("*", f'origin "{urlsplit(mirrored(str(source.repository)).split()[0]).hostname or ""}"', 100),
     ]
-    preferences = "\n".join(f"Package: {names}\nPin: {pin}\nPin-Priority: {rank}\n" for names, pin, rank in pins)
-    host.write(f"/etc/apt/preferences.d/condor-mesos-{name}", preferences)
-    listed = Path(f"/etc/apt/sources.list.d/condor-mesos-{name}.list")
-    host.write(listed, f"deb [signed-by={key}] {mirrored(source.repository)}\n")
-    if software.mirror:  # bootstrap.py goes by this copy when the mirror changes.
-        host.write(f"{listed}.direct.bak", f"deb [signed-by={key}] {source.repository}\n")
-    try:
-        update()
-        install(*pinned, *others)
-    except SetupError as error:
-        listed.unlink()  # Or it would fail every later update, from any source.
-        raise type(error)(f"{error}\n{advice(name)}") from None
+    return "\n".join(f"Package: {names}\nPin: {pin}\nPin-Priority: {rank}\n" for names, pin, rank in pins)
 
 
 def advice(name: Name) -> str:
@@ -114,4 +134,18 @@ def signing_key(name: Name, source: Source) -> bytes:
                 f"{source.key_url} does not hold the key {source.fingerprint or 'of a repository'}. "
                 f"Its publisher may have a new one. {advice(name)}"
             )
+        if fault := key_fault(host.run(*gpg, "--with-colons", "--list-keys", *wanted)):
+            raise SetupError(f"The key at {source.key_url} {fault}, so apt would refuse its repository. {advice(name)}")
         return kept.read_bytes()
+
+
+def key_fault(listing: str) -> str:
+    """Why none of the keys that `gpg --with-colons` lists can sign, or nothing if one can."""
+    validity, expiry, abilities = 1, 6, 11
+    rows = [line.split(":") for line in listing.splitlines() if line.startswith(("pub:", "sub:"))]
+    signers = [row for row in rows if "s" in row[abilities]]
+    if any(row[validity] not in ("e", "r") for row in signers):
+        return ""
+    if ends := [int(row[expiry]) for row in rows if row[expiry] and int(row[expiry]) <= time.time()]:
+        return time.strftime("expired on %Y-%m-%d", time.gmtime(max(ends)))
+    return "is revoked or cannot sign"

@@ -8,10 +8,11 @@ import shutil
 import sys
 from pathlib import Path
 
+from condor_mesos.errors import DownloadError, SetupError
 from condor_mesos.local.install import apptainer, cache, conda, condor, consul, mesos
 from condor_mesos.local.install.download import mirrored
 from condor_mesos.node.sources import Software
-from condor_mesos.provision import apt, host
+from condor_mesos.provision import apt, gpu, host
 
 PROGRAMS, UNPACKED = Path("/usr/local/bin"), Path("/opt/condor-mesos/software")
 ZOOKEEPER_JARS = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"
@@ -53,7 +54,7 @@ def install_mesos(software: Software) -> None:
         return
     if software.mesos_source == "clusterd":
         # The package does not declare these two, which it needs.
-        curl = "libcurl4t64" if apt.system()[0] == "ubuntu" else "libcurl4"
+        curl = "libcurl4" if apt.system()[1] == "bookworm" else "libcurl4t64"
         apt.install_from("clusterd", software, ["aventer-mesos"], "libsasl2-modules", curl)
         return
     unpack(component := mesos.component())
@@ -124,15 +125,30 @@ def install_docker(_: Software) -> None:
 
 
 def install_gpu_support(software: Software) -> None:
-    if not shutil.which("nvidia-smi"):
-        headers = f"linux-headers-{platform.release()}"
+    """An image's own driver is left alone, since a vGPU works only with the one that its cloud supplies."""
+    if gpu.INSTALLING.exists() or not gpu.has_driver():
+        host.write(gpu.INSTALLING, "")
+        install_kernel_headers()
         if apt.system()[0] == "ubuntu":
-            apt.install(headers, "nvidia-headless-580-server", "nvidia-utils-580-server")
+            apt.install("nvidia-headless-580-server", "nvidia-utils-580-server")
         else:
-            apt.install_from("cuda", software, ["nvidia-driver-cuda", "nvidia-kernel-open-dkms"], headers)
+            apt.install_from("cuda", software, ["nvidia-driver-cuda", "nvidia-kernel-open-dkms"])
+        gpu.INSTALLING.unlink()
     if not shutil.which("nvidia-container-runtime-hook"):
         toolkit = ["nvidia-container-toolkit", "nvidia-container-toolkit-base"]
         apt.install_from("nvidia", software, [*toolkit, "libnvidia-container-tools", "libnvidia-container1"])
+
+
+def install_kernel_headers() -> None:
+    try:
+        apt.install(f"linux-headers-{platform.release()}")
+    except DownloadError:
+        raise
+    except SetupError as error:
+        raise SetupError(
+            f"{error}\nNVIDIA's driver is built against this kernel's headers, which a distribution withdraws in time. "
+            "Set server_image to a newer image, or to one that has the driver"
+        ) from None
 
 
 def install_network_tools(_: Software) -> None:

@@ -17,6 +17,7 @@ from tests.cluster.rig import cloud, engine, images, mirror
 
 INSTALLING = ("heat/templates/bootstrap.py", "heat/requirements.lock", "node/sources.py", "local/install/*.*")
 INSTALLING += ("provision/apt.py", "provision/software.py", "provision/restarts.py", "provision/worker_image.py")
+INSTALLING += ("provision/dependencies.py",)
 FOR_TESTS = ("libgsl-dev", "needrestart")  # The mirror has these too, for `packages`.
 MIRROR = "mirror"  # Its folder is beside the layer.
 PREBUILD = f"""
