@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 READY = $(VENV)/ready
 
-.PHONY: demo test test-cluster quick lint bench soak docs lock
+.PHONY: demo test test-cluster quick lint compat bench soak docs lock
 
 demo: $(READY)
 	$(BIN)/condor-mesos demo
@@ -27,6 +27,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+compat: $(READY)
+	$(BIN)/pytest -q tests/compat
 
 bench: $(READY) build/tardis/ready
 	$(BIN)/python -m bench $(ONLY)
