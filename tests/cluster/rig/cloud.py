@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -21,6 +22,12 @@ from .plane import control, launch, layout
 from .plane.control import RigError
 
 NODE_ENVIRONMENT = ("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root", "LANG=C.UTF-8")
+# The key exchange is less work for an emulated guest than the post-quantum default.
+VM_LOGIN = (
+    *("ssh", "-F/dev/null", "-lmanager", "-oBatchMode=yes", "-oIdentitiesOnly=yes", "-oLogLevel=ERROR"),
+    *("-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oKexAlgorithms=curve25519-sha256"),
+    *("-oConnectTimeout=60", "-oServerAliveInterval=30"),
+)
 
 
 class Flow(NamedTuple):
@@ -86,7 +93,7 @@ class Cloud:
             self._holder.wait()
 
     def use_prebuilt(self, layer):
-        """Later servers of the image `prebuilt` boot this result of `images.derive`."""
+        """Later servers of the image `prebuilt` boot this result of `images.derive`, or of `vm_image.write`."""
         if not Path(layer).is_dir():
             raise RigError(f"There is no layer at {layer}.")
         self.call("use_prebuilt", layer=str(Path(layer).resolve()))
@@ -183,11 +190,16 @@ class Node:
     def __init__(self, cloud, found):
         self._cloud, self.id, self.name = cloud, found["id"], found["name"]
         self.address = next(iter(found["addresses"]), None)
+        self._virtual = found["virtual"]
 
     def command(self, *command):
-        """The command line that runs this as root in the node."""
+        """The command line that runs this as root in the node. A VM must have the default `admin_user`, and be up."""
         if not (pid := self._cloud.call("find", server=self.id)["pid"]):
             raise RigError(f"{self.name} is off, or has an image that boots nothing.")
+        if self._virtual:
+            remote = shlex.join(["sudo", "env", "-i", "--chdir=/", *NODE_ENVIRONMENT, *map(str, command)])
+            hub = ("nsenter", f"--target={self._cloud.hub_pid()}", "--net")
+            return [*hub, *VM_LOGIN, f"-i{self._cloud.key}", self.address, remote]
         # The node's id is one of the cloud's process namespace.
         hub = ("nsenter", f"--target={self._cloud.hub_pid()}", "--pid", "--mount")
         return [*hub, "nsenter", f"--target={pid}", "--all", "env", "-i", *NODE_ENVIRONMENT, *map(str, command)]
@@ -205,3 +217,10 @@ class Node:
 
     def reconnect(self):
         self._cloud.call("connect", server=self.id, connected=True)
+
+    def hold_volumes(self):
+        """When Nova next starts this VM, it boots without its volumes."""
+        self._cloud.call("hold_volumes", server=self.id, held=True)
+
+    def release_volumes(self):
+        self._cloud.call("hold_volumes", server=self.id, held=False)

@@ -8,14 +8,19 @@ import socketserver
 import sys
 import threading
 import traceback
+from pathlib import Path
 
-from . import guest, images, network, software, system
+from . import images, network, qemu, software, system
 from .machine import Machine
 from .plane import config, launch
 from .plane.control import SOCKET, RigError
 from .plane.layout import HOME, SERVICES
+from .vm import VirtualMachine
 
-MACHINE_ACTIONS = ("power_on", "power_off", "console", "connect", "attach_volume", "detach_volume", "detach_port")
+MACHINE_ACTIONS = (
+    *("power_on", "power_off", "console", "connect", "detach_port"),
+    *("attach_volume", "detach_volume", "extend_volume", "hold_volumes"),
+)
 
 
 class Hypervisor:
@@ -45,12 +50,16 @@ class Hypervisor:
     def use_prebuilt(self, layer):
         self._images["prebuilt"] = [layer, *self._images["stock"]]
 
-    def spawn(self, server, name, hostname, image, user_data, public_key, ports, volumes):
+    def spawn(self, server, name, hostname, image, user_data, public_key, ports, volumes, size):
         if image == "prebuilt" and image not in self._images:
             raise RigError("This cloud was given no layer for the image `prebuilt`.")
-        machine = Machine(server, name, self._images.get(image), ports, volumes, self._cgroup, self._owner_of)
+        layers = self._images.get(image)
+        if layers and Path(layers[0], qemu.DISK).exists():
+            machine = VirtualMachine(server, name, Path(layers[0]), ports, volumes, **size)
+        else:
+            machine = Machine(server, name, layers, ports, volumes, self._cgroup, self._owner_of)
         with machine.lock:
-            machine.create(guest.first_boot_files(server, hostname, user_data, public_key, ports))
+            machine.create(hostname, user_data, public_key)
             self._machines[server] = machine
             for port in ports if machine.boots else ():
                 self._network.claim(server, port)
@@ -77,7 +86,8 @@ class Hypervisor:
             if server in (machine.id, machine.name):
                 with machine.lock:
                     addresses = [port["address"] for port in machine.ports]
-                    return {"id": machine.id, "name": machine.name, "pid": machine.pid, "addresses": addresses}
+                    found = {"id": machine.id, "name": machine.name, "pid": machine.pid, "addresses": addresses}
+                    return found | {"virtual": isinstance(machine, VirtualMachine)}
         raise RigError(f"There is no server {server}, only {sorted(machine.name for machine in machines)}.")
 
     def cut_power(self):

@@ -45,11 +45,13 @@ class Machine:
         self._owner_of, self._shares = owner_of, {}
         self._links, self._mounted, self._connected = {}, set(), True
 
-    def create(self, files):
+    def create(self, hostname, user_data, public_key):
         for name in ("disk", "overlay", "root", "sockets"):
             (self._folder / name).mkdir(parents=True)
         self._console.touch()
-        images.write(self._folder / "disk", files)
+        images.write(
+            self._folder / "disk", guest.first_boot_files(self.id, hostname, user_data, public_key, self.ports)
+        )
         images.give_to_node(self._folder / "disk")
 
     def power_on(self):
@@ -150,6 +152,9 @@ class Machine:
             system.unmount(self.pid, self._mount_point(volume))
             self._mounted.remove(volume)
         self._volumes.pop(volume, None)
+
+    def extend_volume(self, volume):
+        """A folder has no size."""
 
     def _mount_point(self, volume):
         return guest.SCRATCH if self._volumes[volume] else guest.POOL

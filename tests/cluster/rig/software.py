@@ -18,9 +18,9 @@ LOCK = Path(__file__).with_name("openstack.lock")
 UV = "uv==0.13.15"
 
 
-def install_packages():
+def install_packages(packages=PACKAGES):
     with locked("rig-packages"):
-        if missing := [name for name in PACKAGES if not _is_installed(name)]:
+        if missing := [name for name in packages if not _is_installed(name)]:
             apt = ("apt-get", "--quiet", "--yes", "--option=DPkg::Lock::Timeout=300")
             environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
             system.run(*apt, "update", env=environment)

@@ -135,17 +135,23 @@ def graft(source_pid, source, target_pid, target, root_uid=0):
         os.close(tree)
 
 
-def _shift_owners(tree, root_uid):
+@contextlib.contextmanager
+def user_namespace(mapping):
+    """Yields the path of a new one, with this line as its map of both users and groups."""
     with subprocess.Popen(
         ["unshare", "--user", "sh", "-c", "echo; cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as holder:
         holder.stdout.readline()
         for name in ("uid_map", "gid_map"):
-            Path(f"/proc/{holder.pid}/{name}").write_text(f"{root_uid} 0 65536")
-        with Path(f"/proc/{holder.pid}/ns/user").open() as namespace:
-            change = (ctypes.c_uint64 * 4)(MOUNT_ATTR_IDMAP, 0, 0, namespace.fileno())
-            size = ctypes.c_size_t(ctypes.sizeof(change))
-            _checked(_libc.syscall(SYS_MOUNT_SETATTR, tree, b"", AT_EMPTY_PATH, change, size))
+            Path(f"/proc/{holder.pid}/{name}").write_text(mapping)
+        yield Path(f"/proc/{holder.pid}/ns/user")
+
+
+def _shift_owners(tree, root_uid):
+    with user_namespace(f"{root_uid} 0 65536") as path, path.open() as namespace:
+        change = (ctypes.c_uint64 * 4)(MOUNT_ATTR_IDMAP, 0, 0, namespace.fileno())
+        size = ctypes.c_size_t(ctypes.sizeof(change))
+        _checked(_libc.syscall(SYS_MOUNT_SETATTR, tree, b"", AT_EMPTY_PATH, change, size))
 
 
 def unmount(pid, target):

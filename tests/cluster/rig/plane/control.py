@@ -4,11 +4,18 @@ import json
 import os
 import socket
 
+from .layout import HOME
+
 SOCKET = "hypervisor.sock"
 
 
 class RigError(Exception):
     pass
+
+
+def volume_file(volume):
+    """Cinder makes it, and the hypervisor gives it to a virtual machine as a disk."""
+    return HOME / "volumes" / f"{volume}.raw"
 
 
 def call(folder, action, /, **arguments):

@@ -62,6 +62,7 @@ class NodeDriver(fake.PredictableNodeUUIDDriver):
                 public_key=instance.key_data,
                 ports=[describe_port(vif) for vif in network_info],
                 volumes=describe_volumes(block_device_info),
+                size={"cpus": instance.flavor.vcpus, "memory": instance.flavor.memory_mb},
             )
         except control.RigError as error:
             self.destroy(context, instance, network_info)
@@ -90,6 +91,9 @@ class NodeDriver(fake.PredictableNodeUUIDDriver):
     def detach_volume(self, context, connection_info, instance, *arguments, **options):
         tell("detach_volume", instance, volume=connection_info["serial"])
         super().detach_volume(context, connection_info, instance, *arguments, **options)
+
+    def extend_volume(self, context, connection_info, instance, requested_size):
+        tell("extend_volume", instance, volume=connection_info["serial"])
 
     def attach_interface(self, context, instance, image_meta, vif):
         tell("attach_port", instance, port=describe_port(vif))
