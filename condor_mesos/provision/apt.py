@@ -14,7 +14,8 @@ from condor_mesos.local.install.download import mirrored
 from condor_mesos.node.sources import Name, Software, Source
 from condor_mesos.provision import dependencies, host, restarts
 
-APT = ("apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600", "-o", "Acquire::Retries=3")
+# We try again ourselves, since apt can hang for good in the pause between two tries of its own.
+APT = ("apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600", "-o", "Acquire::Retries=0")
 SYSTEMS = {("ubuntu", "noble"), ("debian", "bookworm"), ("debian", "trixie")}
 # These must be of the pinned packages' own version, in later upgrades too.
 FAMILIES = {"cuda": ["*nvidia*", "libcuda*", "libnv*"], "cvmfs": ["cvmfs-libs", "cvmfs-fuse3"]}

@@ -218,7 +218,8 @@ def use(release: Path) -> None:
 
 
 def install_python() -> None:
-    apt = ("apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600", "-o", "Acquire::Retries=3")
+    """apt must not try again by itself, since it can hang for good in the pause between two tries."""
+    apt = ("apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600", "-o", "Acquire::Retries=0")
     run("list the system's packages", *apt, "update", "--error-on=any", failure=NetworkError)
     run("install Python", *apt, "install", "--no-install-recommends", "python3-venv", failure=NetworkError)
 
