@@ -16,6 +16,7 @@ from condor_mesos.provision import disks, gpu, host, network, shares, software, 
 from condor_mesos.provision.systemd import Service
 
 SCRATCH, SCRATCH_VOLUME = host.STATE / "scratch", host.ETC / "scratch-volume"
+DOCKER_PROXY = systemd.UNITS / "docker.service.d/condor-mesos-proxy.conf"
 # Ubuntu's rule would stop Apptainer. Without container_jobs, Docker's own profiles still forbid them to jobs.
 USER_NAMESPACES = "kernel/apparmor_restrict_unprivileged_userns"
 NVIDIA, DISPLAY = "0x10de", "0x03"
@@ -46,7 +47,14 @@ def mount_scratch(_: Document) -> None:
         disks.mount(volume, SCRATCH)
 
 
-def start_docker(document: Document) -> None:
+def route_pulls(document: Document) -> None:
+    if proxy := document.software.proxy:
+        host.write(DOCKER_PROXY, systemd.ini(Service={"Environment": f"HTTP_PROXY={proxy} HTTPS_PROXY={proxy}"}))
+    else:
+        DOCKER_PROXY.unlink(missing_ok=True)
+
+
+def start_docker(_: Document) -> None:
     """Workers use the node's network, so Docker needs no bridge and no firewall rules."""
     options = {"live-restore": True, "bridge": "none", "iptables": False, "ip-forward": False, "ip-masq": False}
     if scratch_volume():
@@ -56,11 +64,8 @@ def start_docker(document: Document) -> None:
         options["exec-opts"] = ["native.cgroupdriver=cgroupfs"]
     if Path("/proc/sys", USER_NAMESPACES).exists():
         host.run("sysctl", "--load", host.write("/etc/sysctl.d/60-condor-mesos.conf", f"-{USER_NAMESPACES} = 0\n"))
-    file = host.write("/etc/docker/daemon.json", json.dumps(options))
-    proxy = document.software.proxy
-    pulls = {"Environment": f"HTTP_PROXY={proxy} HTTPS_PROXY={proxy}"} if proxy else {}
-    unit = {"RequiresMountsFor": SCRATCH}
-    systemd.start(Service("docker", files=[file], restarts_itself=True, unit=unit, service=pulls))
+    files = [host.write("/etc/docker/daemon.json", json.dumps(options)), *filter(Path.exists, [DOCKER_PROXY])]
+    systemd.start(Service("docker", files=files, restarts_itself=True, unit={"RequiresMountsFor": SCRATCH}))
     systemd.wait("docker", lambda: host.succeeds("docker", "version"), "Docker does not answer")
 
 

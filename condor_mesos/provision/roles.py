@@ -83,6 +83,7 @@ def steps(document: Document) -> list[Step]:
                 *member,
                 ("mount the scratch volume", agent.mount_scratch),
                 *software_area,
+                ("set Docker's proxy", agent.route_pulls),
                 ("start Docker", agent.start_docker),
                 ("mount the shared folders", shares.mount),
                 *([("run the pool's bootstrap", agent.run_bootstrap)] if document.bootstrap else []),

@@ -46,11 +46,12 @@ UNITS = {
 TRIES, PAUSE, TIMEOUT = 5, 5, 60
 TAIL = 1500
 API_PORT = 8080
-DIRECT = ".direct.bak"  # The suffix of an apt source as it was without the mirror. apt passes over such files.
+ORIGINAL = ".direct.bak"  # The suffix of an apt source as it was without the mirror. apt passes over such files.
 
 Json = dict[str, Any]
 Result = TypeVar("Result")
 Wheel = tuple[str, bytes]
+DIRECTLY: Json = {}  # The part `software` of a document that names no mirror and no proxy.
 
 
 class StepError(Exception):
@@ -137,12 +138,15 @@ def follow() -> Json:
     return known
 
 
-def run(step: str, *command: str | Path, failure: type[StepError] = StepError) -> None:
+def run(step: str, *command: str | Path, tries: int = 1, failure: type[StepError] = StepError) -> None:
     print(f"==> {step}")
     environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
-    result = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    if result.returncode:
-        raise failure(f"step '{step}' failed: {result.stdout[-TAIL:].decode(errors='replace').strip()}")
+    for attempt in range(tries):
+        time.sleep(PAUSE * attempt)
+        result = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        if not result.returncode:
+            return
+    raise failure(f"step '{step}' failed: {result.stdout[-TAIL:].decode(errors='replace').strip()}")
 
 
 def mirrored(text: str, software: Json) -> str:
@@ -155,7 +159,7 @@ def route_apt(software: Json, apt: Path = Path("/etc/apt")) -> None:
     """Sends apt, and so the system's own upgrades too, through the mirror and the proxy, or back to where it went."""
     for pattern in ("sources.list", "sources.list.d/*.list", "sources.list.d/*.sources", "mirrors/*.list"):
         for file in apt.glob(pattern):
-            direct = file.with_name(file.name + DIRECT)
+            direct = file.with_name(file.name + ORIGINAL)
             if software.get("mirror"):
                 if not direct.exists():
                     shutil.copy(file, direct)
@@ -167,9 +171,9 @@ def route_apt(software: Json, apt: Path = Path("/etc/apt")) -> None:
         settings.write_text(f'Acquire::http::Proxy "{proxy}";\nAcquire::https::Proxy "{proxy}";\n')
 
 
-def pip_options(software: Json) -> list[str]:
+def pip_options(index: str | None, software: Json) -> list[str]:
     """pip ignores an index on plain HTTP unless it is told to trust that host."""
-    index = software.get("pip_index_url") or (software.get("mirror") and mirrored("https://pypi.org/simple", software))
+    index = index or (software.get("mirror") and mirrored("https://pypi.org/simple", software))
     host = index and index.startswith("http:") and urllib.parse.urlsplit(index).hostname
     options = {"index-url": index, "trusted-host": host, "proxy": software.get("proxy")}
     return [f"--{name}={value}" for name, value in options.items() if value]
@@ -198,14 +202,14 @@ def holds(release: Path, wheel: Wheel) -> bool:
     return (release / CHECKSUM).exists() and (release / CHECKSUM).read_text() == hashlib.sha256(wheel[1]).hexdigest()
 
 
-def install(release: Path, wheel: Wheel, software: Json) -> None:
+def install(release: Path, wheel: Wheel, index: str | None, software: Json = DIRECTLY) -> None:
     (release / CHECKSUM).unlink(missing_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, wheel[0])).write_bytes(wheel[1])
         lock = zipfile.ZipFile(file).extract("condor_mesos/heat/requirements.lock", folder)
         pip = (release / "bin/python", "-Pm", "pip", "install", "-q", "--no-cache-dir", "--disable-pip-version-check")
         run("install condor-mesos", *pip, "--force-reinstall", "--no-deps", "--no-compile", file)
-        options = (*pip_options(software), f"--constraint={lock}")
+        options = (*pip_options(index, software), f"--constraint={lock}")
         persist(software, lambda: run("install its libraries", *pip, *options, file, failure=NetworkError))
     os.sync()
     (release / CHECKSUM).write_text(hashlib.sha256(wheel[1]).hexdigest())
@@ -224,7 +228,7 @@ def install_python() -> None:
     run("install Python", *apt, "install", "--no-install-recommends", "python3-venv", failure=NetworkError)
 
 
-def install_first(wheel: Wheel | None, software: Json) -> None:
+def install_first(wheel: Wheel | None, index: str | None, software: Json = DIRECTLY) -> None:
     if not wheel:
         if PROGRAM.exists():
             return
@@ -233,7 +237,7 @@ def install_first(wheel: Wheel | None, software: Json) -> None:
         persist(software, install_python)
         run("make a Python environment", sys.executable, "-m", "venv", FIRST)
     if not holds(FIRST, wheel):
-        install(FIRST, wheel, software)
+        install(FIRST, wheel, index, software)
     use(FIRST)
 
 
@@ -247,7 +251,7 @@ def upgrade(url: str = "") -> None:
         release = VENV.with_name(f"release-{hashlib.sha256(wheel[1]).hexdigest()[:12]}")
         run("make a Python environment", sys.executable, "-m", "venv", "--clear", "--without-pip", release)
         shutil.copytree(before / "lib", release / "lib", copy_function=os.link, dirs_exist_ok=True)
-        install(release, wheel, document["software"])
+        install(release, wheel, document["software"]["pip_index_url"], document["software"])
     use(release)
     try:
         node("setup", document["role"])
@@ -270,7 +274,8 @@ def apply(document: Json) -> None:
     """A node keeps the code that it was born with, until it is upgraded."""
     route_apt(software := document["software"])
     if not INSTALLED.exists():
-        install_first(persist(software, lambda: code(document, software["package_url"])), software)
+        wheel = persist(software, lambda: code(document, software["package_url"]))
+        install_first(wheel, software["pip_index_url"], software)
         os.sync()
         INSTALLED.touch()
     DOCUMENT.touch(0o600)
@@ -309,7 +314,7 @@ def prebuild(*flags: str) -> None:
     for flag in ("--mirror", "--proxy", "--pip-index-url"):
         parser.add_argument(flag, default="")
     route_apt(software := vars(parser.parse_known_args(flags)[0]))
-    install_first(unpack(Path(__file__).with_name("package.txt").read_text()), software)
+    install_first(unpack(Path(__file__).with_name("package.txt").read_text()), software["pip_index_url"], software)
     node("install", *flags)
 
 

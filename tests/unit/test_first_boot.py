@@ -87,7 +87,7 @@ def test_apt_goes_to_each_mirror_in_turn_and_back_to_its_own_sources(bootstrap, 
     ],
 )
 def test_pip_trusts_only_the_index_that_was_named_on_plain_http(bootstrap, software, options):
-    assert bootstrap.pip_options(software) == options.split()
+    assert bootstrap.pip_options(software.get("pip_index_url"), software) == options.split()
 
 
 def test_a_download_takes_the_mirror_and_the_proxy_and_outlasts_an_outage(server, monkeypatch):
