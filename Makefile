@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 READY = $(VENV)/ready
 
-.PHONY: demo test test-cluster quick lint compat bench soak docs lock
+.PHONY: demo test test-cluster test-long quick lint compat bench soak docs lock
 
 demo: $(READY)
 	$(BIN)/condor-mesos demo
@@ -18,6 +18,11 @@ test: $(READY)
 test-cluster: $(READY)
 	[ "$$(id -u)" != 0 ] || $(BIN)/python -m tests.cluster.image
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=15 tests/cluster
+
+# The first boot again, on Debian 13.
+test-long: $(READY)
+	TEST_DEBIAN=trixie $(BIN)/python -m tests.cluster.image
+	TEST_DEBIAN=trixie $(BIN)/pytest --durations=5 tests/cluster/test_first_boot.py
 
 quick: $(READY)
 	$(BIN)/pytest -n 2 tests/unit

@@ -70,7 +70,9 @@ def persist(software: Json, action: Callable[[], Result]) -> Result:
             return action()
         except NetworkError as error:
             if time.monotonic() > deadline:
-                raise
+                raise StepError(
+                    f"{error}\nCheck the network, and the parameters mirror, proxy and pip_index_url"
+                ) from None
             print(f"{error}\nTrying again")
             time.sleep(PAUSE)
 
