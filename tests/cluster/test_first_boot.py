@@ -127,6 +127,18 @@ def test_a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_p
     assert site.result("bessel", 300).split() == ["-0.177597", "1", vm.name.removeprefix(f"{site.name}-")]
 
 
+def test_the_default_image_runs_a_container_that_was_built_on_the_schedd_node(site):
+    site.set(container_jobs=True)
+    output(site.deploy())
+    build = """mkdir -p folder/{etc,dev,proc,sys,tmp}; echo 'Only in the image' >folder/etc/os-release
+        cp -L --parents /bin/cat /bin/sh /lib64/ld-linux-x86-64.so.2 /lib/x86_64-linux-gnu/libc.so.6 folder
+        apptainer build one.sif folder"""
+    output(site.ssh(build))
+    program = ("executable = /bin/cat", "transfer_executable = false", "arguments = /etc/os-release")
+    site.submit("contained", "", "container_image = one.sif", *program)
+    assert site.result("contained", 300) == "Only in the image"
+
+
 def test_upgrades_of_the_system_restart_none_of_our_services(site):
     def pids():
         return {unit: output(schedd.run("systemctl", "show", "-P", "MainPID", unit)) for unit in units}

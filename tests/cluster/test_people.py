@@ -154,3 +154,12 @@ def test_another_shared_folder_has_one_path_on_the_schedd_node_and_in_workers(si
     exported = output(site.node("schedd").run("exportfs", "-s"))
     assert {"rw", "root_squash", "fsid=1", "mountpoint=/srv/pool"} <= {*re.split("[(,)]", exported)}
     assert "insecure" not in exported
+
+
+def test_a_shared_folder_gets_another_source_on_the_schedd_node_and_for_new_jobs(site, people):
+    before = {worker["name"] for worker in site.status()["workers"]}
+    site.set(shared_mounts={"/data": f"{site.node('schedd').address}:/srv/pool/home/ada"})
+    output(site.deploy())
+    wait_for(lambda: not before & {worker["name"] for worker in site.status()["workers"]}, interval=1)
+    site.submit("moved", "cat /data/mine", **people["ada"])
+    assert site.result("moved", **people["ada"]) == output(site.ssh("cat /data/mine", **people["ada"])) == "secret"

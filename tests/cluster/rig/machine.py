@@ -170,9 +170,9 @@ class Machine:
             self._mounted.add(volume)
 
     def exported(self, path):
-        """Only a folder of the data volume, and only if `exportfs` has listed it. It needs no lock."""
+        """Only a folder of the data volume, and only if `exportfs` has listed it or one above it. It needs no lock."""
         table = (self._folder / "disk/var/lib/nfs/etab").read_text().splitlines()
-        if path not in (line.split()[0] for line in table):
+        if not any(Path(path).is_relative_to(line.split()[0]) for line in table):
             raise RigError(f"{self.name} does not export {path}")
         (volume,) = self._mounted
         return HOME / "volumes" / volume / Path(path).relative_to(guest.POOL)
