@@ -24,6 +24,7 @@ PREBUILD = f"""
 python3 /mnt/bootstrap.py --image --mirror "$MIRROR" --cephfs --package-sources "$(cat /mnt/sources.json)"
 apt-get --yes install --download-only --no-install-recommends {" ".join(FOR_TESTS)}
 apt-get clean
+curl -fsSo /dev/null "$MIRROR/deb.debian.org/debian/dists/trixie/InRelease"  # Needed once a pinned file is withdrawn.
 rm /etc/apt/sources.list.d/condor-mesos-cvmfs.list*
 DOCKER_HOST=unix:///media/docker.sock condor-mesos node make-image
 """

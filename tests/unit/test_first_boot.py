@@ -8,13 +8,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from condor_mesos.errors import DownloadError, SettingsError, SetupError
+from condor_mesos.errors import DownloadError, SettingsError, SetupError, UnknownNameError
 from condor_mesos.executor import executor
 from condor_mesos.executor.spec import NODE_IMAGE
 from condor_mesos.node import joining
 from condor_mesos.node.document import Document, checked
 from condor_mesos.node.sources import Software
 from condor_mesos.provision import host, restarts, roles, worker_image
+from condor_mesos.scheduler import admission
+from condor_mesos.settings import Settings
 from tests.unit.test_executor import rig, wait_for  # noqa: F401
 
 MIRROR = "http://mirror.example.org/pool"
@@ -121,6 +123,16 @@ def test_an_elastic_vm_takes_the_masters_news_keeps_its_own_part_and_outlasts_th
     assert "signing" not in latest["secrets"]
     server.answer = lambda _: (503, b"")
     assert bootstrap.follow() == latest
+
+
+def test_a_master_gives_the_document_only_for_an_agents_token(tmp_path):
+    values = {"format": 1, "role": "master", "admin_user": "m", "network": NETWORK}
+    (file := tmp_path / "node.json").write_text(json.dumps(values | {"secrets": {"agent": "a", "consul_member": "b"}}))
+    settings, token = Settings(cluster_document=str(file)), joining.document_token(document())
+    assert admission.document_for_agents(settings, token)["role"] == "agent"
+    for wrong in ("", "é", token[:-1], joining.token(document(), "cpu-1")):
+        with pytest.raises(UnknownNameError):
+            admission.document_for_agents(settings, wrong)
 
 
 def test_a_worker_retires_when_its_agent_has_changed(rig, tmp_path, monkeypatch):  # noqa: F811

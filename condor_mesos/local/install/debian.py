@@ -20,6 +20,7 @@ from .parallel import in_parallel
 
 LOCK_FOLDER = Path(__file__).parent
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
+INDEX = "main/binary-amd64/Packages.xz"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 DOCUMENTATION = re.compile(r"usr/share/(doc|doc-base|man|info|locale|lintian|bug|menu|bash-completion|zsh|gdb)(/|$)")
 
@@ -87,9 +88,6 @@ def fetch(package: Package) -> Path:
 def _successor(package: Package) -> Package:
     gone = f"{mirror()} does not have {package.name} {package.version}"
     fix = "Upgrade condor-mesos, or set CONDOR_MESOS_DEBIAN_MIRROR to a dated archive on snapshot.debian.org."
-    address = urlsplit(mirrored(mirror()))
-    if address.scheme != "https" and address.hostname not in LOOPBACK and not _is_signed(package.suite):
-        raise InstallError(f"{gone}, and its index is trusted only over HTTPS, or with Debian's signature. {fix}")
     stanza = index(package.suite).get(package.name)
     if stanza is None or stanza["Filename"] == package.path:
         raise InstallError(f"{gone}, nor a replacement in {package.suite}. {fix}")
@@ -99,43 +97,38 @@ def _successor(package: Package) -> Package:
     return successor
 
 
-def _is_signed(suite: str) -> bool:
-    """Whether Debian's keys vouch for the index. gpgv's status is no guide: one unknown key of several fails it."""
-    command = ["gpgv", f"--keyring={KEYRING}", "--status-fd=2", "--output=-"]
-    try:
-        result = subprocess.run(command, input=read(f"{mirror()}/dists/{suite}/InRelease"), capture_output=True)
-    except (NotFoundError, FileNotFoundError):
-        return False
-    with _index_lock:
-        checksum = hashlib.sha256(_packed_index(_index_url(suite))).hexdigest()
-    return bool(re.search(rb"(?m)^\[GNUPG:\] GOODSIG ", result.stderr)) and checksum.encode() in result.stdout
-
-
 _index_lock = threading.Lock()
 
 
 def index(suite: str) -> dict[str, Stanza]:
     """The suite's current packages, by name."""
     with _index_lock:
-        return _read_index(_index_url(suite))
-
-
-def _index_url(suite: str) -> str:
-    return f"{mirror()}/dists/{suite}/main/binary-amd64/Packages.xz"
-
-
-@functools.cache
-def _packed_index(url: str) -> bytes:
-    """It is read once, so that the copy whose signature was checked is the one that is used."""
-    return read(url)
+        return _read_index(f"{mirror()}/dists/{suite}/{INDEX}")
 
 
 @functools.cache
 def _read_index(url: str) -> dict[str, Stanza]:
+    packed, address = read(url), urlsplit(mirrored(url))
+    if address.scheme != "https" and address.hostname not in LOOPBACK and not _is_signed(url, packed):
+        raise InstallError(
+            f"{address.geturl()} is trusted only over HTTPS, or with Debian's signature. "
+            "Use a mirror that has either, and install gpgv and debian-archive-keyring."
+        )
     try:
-        text = lzma.decompress(_packed_index(url)).decode()
+        text = lzma.decompress(packed).decode()
     except lzma.LZMAError as error:
         raise InstallError(f"{url} is not a package index. Check CONDOR_MESOS_DEBIAN_MIRROR.") from error
     field = re.compile(r"^(Package|Version|Filename|SHA256|Depends|Pre-Depends): (.*)$", re.MULTILINE)
     stanzas = (dict(field.findall(paragraph)) for paragraph in text.split("\n\n"))
     return {stanza["Package"]: stanza for stanza in stanzas if stanza}
+
+
+def _is_signed(url: str, packed: bytes) -> bool:
+    """Whether Debian's keys vouch for the index. gpgv's status is no guide: one unknown key of several fails it."""
+    command = ["gpgv", f"--keyring={KEYRING}", "--status-fd=2", "--output=-"]
+    try:
+        result = subprocess.run(command, input=read(f"{url.removesuffix(INDEX)}InRelease"), capture_output=True)
+    except (NotFoundError, FileNotFoundError):
+        return False
+    signed = re.search(rb"(?m)^\[GNUPG:\] GOODSIG ", result.stderr)
+    return bool(signed) and hashlib.sha256(packed).hexdigest().encode() in result.stdout
