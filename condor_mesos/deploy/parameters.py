@@ -137,7 +137,7 @@ def faults(values: Values) -> Iterator[str]:
     for check in (
         lambda: settings_of(values),
         lambda: checked(Cvmfs, {name: values[name] for name in Cvmfs.model_fields}),
-        lambda: checked(Software, values),
+        lambda: checked(Software, values | {"packages": []}),  # They are a setting too, and were checked as one.
         lambda: checked(Shares, values),
         lambda: certificate.check(values["tls_certificate"]) if values["tls_certificate"] else None,
     ):
