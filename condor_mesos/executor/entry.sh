@@ -71,7 +71,8 @@ fi
 
 # The executor holds the other end of this pipe. Opening it for writing first keeps the second open from blocking.
 exec 3<>"$input/life" 4<"$input/life" 3>&-
-(read -r _ <&4 || kill -TERM $$) &
+# A condor_master that restarts itself forgets the signal, so in a container, which ends with it, the signal is repeated.
+(read -r _ <&4 || while kill -TERM $$ && [ $# -gt 2 ]; do sleep 30; done) &
 exec 4<&-
 
 . "$input/exports"
