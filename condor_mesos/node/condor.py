@@ -36,6 +36,7 @@ def head_config(settings: Settings, address: str, hostname: str, users: Sequence
         hostname=hostname,
         users=users,
         shared=literal(f"^({shared})(/|$)"),
+        shared_program=literal(f"^({shared})/(.*/)?bin/[^/]+$"),
         unshared=literal(f"(^|,) *((?!({shared}|{EVERYWHERE})(/|,|$))/|[a-z0-9+]+://)"),
         asks_for_transfer=" || ".join(ASKS_FOR_TRANSFER),
         user_limit=USER_LIMIT,

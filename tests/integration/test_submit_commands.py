@@ -46,6 +46,15 @@ def test_each_remapped_result_arrives(pool, factory):
     assert found == {f"res_{number}.txt": f"{number}\n" for number in range(5)}
 
 
+def test_a_program_of_a_shared_environment_runs_in_place_when_its_job_gets_transfer(pool):
+    pool.run("mkdir", "-p", (program := pool.pool.home / "env/bin/where").parent)
+    pool.run("sh", "-c", f"cat >{program}; chmod +x {program}", stdin='#!/bin/sh\necho "$0" >res.txt\n')
+    remaps = {"transfer_output_remaps": '"res.txt=where.txt"'}
+    cluster = pool.submit(initialdir=pool.pool.home, executable=program, arguments="", **remaps)
+    wait_for(lambda: pool.history(cluster))
+    assert (pool.pool.home / "where.txt").read_text() == f"{program}\n"
+
+
 def test_results_reach_their_output_destination(pool):
     run_in_home(pool, "destination", "echo 42 >res.txt", output_destination=f"file://{pool.shared}/")
     assert (pool.shared / "res.txt").read_text() == "42\n"
