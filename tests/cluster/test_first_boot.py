@@ -114,6 +114,7 @@ def test_a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_p
         mirror.asked.clear()
         site.set(packages=[*image.FOR_TESTS], root_only_addresses=[STAND_IN])
         site.set(mirror="http://mirror.invalid", proxy=mirror.url)
+        site.set(settings={"machine_idle_timeout": "1h"})  # Later tests would otherwise wait for another VM.
         output(site.deploy())
         site.prompt_nodes()
         wait_for(lambda: [one["state"] for one in site.status().get("workers", [])] == ["retiring"], 400, interval=2)
