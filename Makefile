@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 READY = $(VENV)/ready
 
-.PHONY: demo test test-cluster test-long quick lint compat bench soak docs lock
+.PHONY: demo test test-cluster test-vm test-long quick lint compat bench soak docs lock
 
 demo: $(READY)
 	$(BIN)/condor-mesos demo
@@ -23,6 +23,10 @@ test-cluster: $(READY)
 test-long: $(READY)
 	TEST_DEBIAN=trixie $(BIN)/python -m tests.cluster.image
 	TEST_DEBIAN=trixie $(BIN)/pytest --durations=5 tests/cluster/test_first_boot.py
+
+# One stack of emulated VMs, which keep two cores busy. It needs root, and is no part of CI.
+test-vm: $(READY)
+	$(BIN)/pytest --verbose --durations=0 tests/vm
 
 quick: $(READY)
 	$(BIN)/pytest -n 2 tests/unit

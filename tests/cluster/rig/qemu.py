@@ -12,14 +12,16 @@ from tests.harness import wait_for
 from . import system
 from .plane.control import RigError
 
-KERNEL, INITRD, DISK = "vmlinuz", "initrd", "disk.raw"
+KERNEL, INITRD, DISK, SCRATCH = "vmlinuz", "initrd", "disk.raw", "scratch.raw"
 """The files of an image."""
 ROOT, CONFIG_DRIVE, CONSOLE, MONITOR = "root.qcow2", "config.iso", "console.log", "qmp.sock"
 """The files of a server."""
 KERNEL_FLAGS = (
     "root=/dev/vda rw console=ttyS0 quiet",
-    # Hardening and self-tests only cost time here.
-    "mitigations=off init_on_alloc=0 cryptomgr.notests",
+    # Hardening, self-tests and statistics only cost time here.
+    "mitigations=off init_on_alloc=0 cryptomgr.notests psi=0",
+    # Each switch between processes is costly, and with coarse timers Go's programs cause half as many.
+    "highres=off",
     # With programs at the same addresses each time, QEMU reuses what it has translated.
     "norandmaps",
     # A busy host must not look like a broken clock, a hung processor or a unit that fails to start.

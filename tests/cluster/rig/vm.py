@@ -47,8 +47,17 @@ class VirtualMachine:
         backing = ("-F", "raw", "-b", self._image / qemu.DISK)
         system.run("qemu-img", "create", "-f", "qcow2", *backing, self._folder / qemu.ROOT)
         (self._folder / qemu.CONSOLE).touch()
+        for volume in self._volumes:
+            self._preload(volume_file(volume))
         for tap in self._taps.values():
             system.run("ip", "tuntap", "add", tap, "mode", "tap")
+
+    def _preload(self, file):
+        """A volume that a server is made with is for scratch. If it is blank, it gets the image's data for Docker."""
+        if (source := self._image / qemu.SCRATCH).exists() and not file.stat().st_blocks:
+            if file.stat().st_size < source.stat().st_size:
+                raise RigError(f"The scratch volume of {self.name} is smaller than {source}.")
+            system.run("dd", f"if={source}", f"of={file}", "bs=1M", "conv=notrunc,sparse")
 
     def power_on(self):
         if self.pid:

@@ -10,7 +10,7 @@ from pathlib import Path
 from . import images, qemu, software, system
 
 HOST_PACKAGES = ("qemu-system-x86", "qemu-utils", "genisoimage", "e2fsprogs")
-DISK_SIZE = "10G"
+DISK_SIZE, SCRATCH_SIZE = "10G", "3G"
 # The guest unpacks its initrd under emulation, so that holds only what finds the root disk.
 INSTALL = r"""
 mkdir -p /etc/initramfs-tools/conf.d /usr/share/initramfs-tools/modules.d
@@ -33,11 +33,17 @@ growpart: {mode: 'off'}
 """
 # Nobody types at a console, and a getty hangs up on those who write to it.
 MASKED = ("getty.target", "e2scrub_reap.service")
+# These have nothing to do here, yet each `systemctl daemon-reload` would start them all.
+GENERATORS = (
+    *("cryptsetup", "debug", "getty", "gpt-auto", "hibernate-resume", "integritysetup"),
+    *("rc-local", "run", "system-update", "sysv", "veritysetup"),
+)
 FILES = {
     "etc/cloud/cloud.cfg.d/99-source.cfg": CLOUD_CONFIG,
     "etc/fstab": "/dev/vda / ext4 rw,discard,errors=remount-ro 0 1\n",
     "etc/resolv.conf": Path("/run/systemd/resolve/resolv.conf"),
     **{f"etc/systemd/system/{unit}": Path("/dev/null") for unit in MASKED},
+    **{f"etc/systemd/system-generators/systemd-{name}-generator": Path("/dev/null") for name in GENERATORS},
 }
 
 
@@ -69,4 +75,21 @@ def write(folder, layers):
                 cwd=work,
             )
         (work / qemu.DISK).replace(folder / qemu.DISK)
-    return folder
+
+
+def write_scratch(folder, docker_data):
+    """Adds what a blank scratch volume starts with. `docker_data` is from `engine.for_prebuild`."""
+    (folder / qemu.SCRATCH).unlink(missing_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as root:
+        (inside := Path(root, "docker")).mkdir()
+        bound = (
+            "unshare",
+            "--mount",
+            "sh",
+            "-ec",
+            'mount --bind "$1" "$2"; shift 2; exec "$@"',
+            "-",
+            docker_data,
+            inside,
+        )
+        system.run(*bound, "mke2fs", "-q", "-t", "ext4", "-d", root, folder / qemu.SCRATCH, SCRATCH_SIZE)

@@ -1,0 +1,153 @@
+"""What containers cannot show: a kernel's own NFS, AppArmor and cgroups, and disks that grow or come late.
+
+The tests follow one stack through its life, in the order of this file. Its VMs are emulated, so each login is costly.
+"""
+
+import re
+import time
+
+import pytest
+
+from tests.cluster.site import BOOTED, SMALLEST, Site, output
+from tests.harness import wait_for
+
+pytestmark = pytest.mark.timeout(3600)
+
+PATIENCE, MENDED_WITHIN = 900, 60
+DATA, SCRATCH = "/srv/pool", "/var/lib/condor-mesos/scratch"
+DATA_GIB, GROWN_GIB = 2, 4
+
+
+@pytest.fixture(scope="module")
+def site(cloud, tmp_path_factory):
+    site = Site(cloud, tmp_path_factory.mktemp("site"))
+    site.set(
+        **BOOTED | SMALLEST | {"number_of_slaves": 1, "boot_timeout": 3000},
+        master_flavor="m1.small",
+        schedd_flavor="m1.small",
+        slave_flavor="m1.medium",
+        data_volume_size=DATA_GIB,
+        scratch_volume_size=10,
+        number_of_wn_instances=1,
+        cvmfs_repositories=[],
+    )
+    output(site.deploy())
+    return site
+
+
+@pytest.fixture(scope="module")
+def ada(site):
+    return site.add_user("ada")
+
+
+def shell(node, script):
+    return output(node.run("sh", "-ec", script))
+
+
+def wait_in(node, condition, timeout=PATIENCE):
+    """Waits for a shell condition, in one login."""
+    result = node.run("timeout", timeout, "sh", "-c", f"until {condition}; do sleep 2; done")
+    assert result.returncode == 0, f"Not true in {timeout} s: {condition}\n{result.stdout}{result.stderr}"
+
+
+def disk_at(node, folder):
+    """The kind of file system there, the serial of the block device that holds it, and its size in whole GiB."""
+    device, kind, size = shell(node, f"findmnt --noheadings --bytes --output=SOURCE,FSTYPE,SIZE {folder}").split()
+    return kind, shell(node, f"lsblk --noheadings --output=SERIAL {device}"), round(int(size) / 2**30)
+
+
+def serial_of_volume(site, name):
+    (volume,) = site.servers()[name].attached_volumes
+    return volume.id[:20]
+
+
+def reboot_without_volume(site, name, *services):
+    """Returns the node once it has booted, and systemd has given up on the volume and on the services that need it."""
+    node, boot_id = site.node(name), ("cat", "/proc/sys/kernel/random/boot_id")
+    before = output(node.run(*boot_id))
+    node.hold_volumes()
+    site.sdk.compute.reboot_server(node.id, "SOFT")
+    wait_for(lambda: site.servers()[name].status == "ACTIVE", PATIENCE, interval=2)
+    assert "reboot: Power down" in node.console(), "It did not shut down in good order."
+    assert wait_for(lambda: node.run(*boot_id).stdout.strip(), PATIENCE, interval=5) != before
+    node.run("systemctl", "is-system-running", "--wait", timeout=PATIENCE)
+    serial, journal = serial_of_volume(site, name), shell(node, "journalctl --boot _PID=1")
+    assert re.search(f"Timed out waiting for device .*{serial}", journal)
+    assert "active" not in node.run("systemctl", "is-active", *services).stdout.split()
+    return node
+
+
+def seconds_to_mend(node, condition):
+    began = time.monotonic()
+    node.release_volumes()
+    wait_in(node, condition, 5 * MENDED_WITHIN)
+    return time.monotonic() - began
+
+
+@pytest.mark.parametrize("name", ["master-0", "schedd", "agent-0"])
+def test_a_node_has_its_own_kernel_with_cgroups_v2_and_no_failed_unit(site, name):
+    script = "systemd-detect-virt; stat --file-system --format=%T /sys/fs/cgroup; uname -r; systemctl is-system-running"
+    machine, cgroups, kernel, state = site.node(name).run("sh", "-c", script).stdout.split()
+    assert (machine, cgroups) == ("qemu", "cgroup2fs")
+    assert kernel.endswith("-cloud-amd64")
+    assert state == "running", shell(site.node(name), "systemctl --failed")
+
+
+def test_docker_runs_from_its_own_unit_with_its_data_on_the_scratch_volume(site):
+    agent = site.node("agent-0")
+    unit = shell(agent, "systemctl show --value --property=FragmentPath docker")
+    assert shell(agent, f"dpkg-query --search {unit}").startswith("docker.io:")
+    assert shell(agent, "docker info --format '{{.DockerRootDir}}'") == f"{SCRATCH}/docker"
+    assert disk_at(agent, SCRATCH) == ("ext4", serial_of_volume(site, "agent-0"), 10)
+
+
+def test_a_job_is_confined_by_apparmor_and_a_cgroup_and_writes_to_its_home_over_nfs(site, ada):
+    script = """echo written >~/mine
+        cat /proc/self/attr/current /sys/fs/cgroup/memory.max
+        stat --file-system --format=%T /sys/fs/cgroup ~"""
+    site.submit("home", script, **ada)
+    profile, memory_limit, cgroups, home = site.result("home", PATIENCE, **ada).splitlines()
+    assert (profile, cgroups, home) == ("docker-default (enforce)", "cgroup2fs", "nfs")
+    assert memory_limit.isdigit()
+    assert shell(site.node("schedd"), f"cd {DATA}/home/ada; stat --format=%U mine; cat mine") == "ada\nwritten"
+
+
+def test_deploy_grows_the_data_volume_while_it_is_mounted(site):
+    schedd, serial = site.node("schedd"), serial_of_volume(site, "schedd")
+    mounted_at = "systemctl show --value --property=ActiveEnterTimestamp srv-pool.mount"
+    before = shell(schedd, mounted_at)
+    assert disk_at(schedd, DATA) == ("ext4", serial, DATA_GIB)
+    site.set(data_volume_size=GROWN_GIB)
+    output(site.deploy())
+    assert disk_at(schedd, DATA) == ("ext4", serial, GROWN_GIB)
+    assert shell(schedd, mounted_at) == before
+
+
+def test_a_job_outlasts_a_reboot_of_the_schedd_node_whose_data_volume_comes_late(site, ada):
+    script = """exec 3>>~/progress; echo before >&3; touch ~/started
+        until [ -e ~/go ]; do sleep 2; done; echo after >&3"""
+    job = site.submit("long", script, **ada)
+    wait_in(site.node("schedd"), "[ -e /home/ada/started ] && grep -q 'Job executing' /home/ada/long.log")
+
+    schedd = reboot_without_volume(site, "schedd", "condor", "nfs-server")
+    serving = "systemctl --quiet is-active nfs-server && mountpoint --quiet /home && condor_q -allusers"
+    assert seconds_to_mend(schedd, serving) < MENDED_WITHIN
+
+    output(site.ssh("touch go", **ada))
+    site.result("long", PATIENCE, **ada)
+    wait_for(lambda: site.job(job, "JobStatus") == "4", PATIENCE, interval=2)
+    assert site.job(job, "ExitCode NumJobStarts") == "0 1"
+    assert output(site.ssh("cat progress", **ada)).split() == ["before", "after"]
+
+
+def test_an_agent_whose_scratch_volume_comes_late_after_a_reboot_rejoins_and_runs_a_job(site, ada):
+    worker_image = "docker images --quiet"
+    before = shell(site.node("agent-0"), worker_image)
+
+    agent = reboot_without_volume(site, "agent-0", "docker", "mesos-agent")
+    serving = "systemctl --quiet is-active docker && systemctl --quiet is-active mesos-agent"
+    assert seconds_to_mend(agent, serving) < MENDED_WITHIN
+
+    site.submit("again", "cat /proc/self/attr/current ~/mine", **ada)
+    assert site.result("again", PATIENCE, **ada).splitlines() == ["docker-default (enforce)", "written"]
+    assert shell(agent, worker_image) == before
