@@ -16,7 +16,7 @@ EVERYWHERE = "/bin|/sbin|/usr|/dev|/cvmfs"  # A job that names a file there mean
 # Job attributes that do nothing without file transfer. Each comes from the submit command of a like name.
 TRANSFER_ONLY = (
     *("TransferOutput", "TransferOutputRemaps", "OutputDestination", "OutputDirectory"),
-    *("TransferCheckpoint", "CheckpointDestination", "ManifestDir"),
+    *("TransferCheckpoint", "CheckpointDestination", "ManifestDir", "JobStarterLog"),
     *("PublicInputFiles", "CommonInputFiles", "EncryptInputFiles", "EncryptOutputFiles"),
 )
 ASKS_FOR_TRANSFER = (

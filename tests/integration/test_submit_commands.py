@@ -75,6 +75,7 @@ def test_a_manifest_comes_back(pool):
         ({"when_to_transfer_output": "ON_SUCCESS"}, True),
         ({"encrypt_output_files": "res.txt"}, True),
         ({"manifest": True}, True),
+        ({"starter_log": "starter.log"}, True),
     ],
     ids=str,
 )
@@ -83,6 +84,25 @@ def test_a_job_leaves_the_home_only_for_a_command_that_needs_transfer(pool, comm
     (job,) = pool.queue(cluster := pool.submit(**plain, **commands))
     pool.run("condor_rm", cluster)
     assert job["FileSystemDomain"].startswith("unshared.") == transfers
+
+
+@pytest.mark.parametrize(
+    ("commands", "accepted", "words"),
+    [
+        ({}, True, "submitted to cluster"),
+        ({"output_destination": "file:///results"}, False, "works only with file transfer"),
+        ({"manifest": True, "max_idle": 1}, False, "works only with file transfer"),
+        ({"initialdir": "/var/tmp"}, False, "Workers do not share /var/tmp."),
+        ({"output": "/var/tmp/out"}, True, "stays on the worker"),
+    ],
+    ids=str,
+)
+def test_a_job_that_forbids_transfer_is_told_what_needs_it(pool, commands, accepted, words):
+    plain = {"executable": "/bin/true", "initialdir": pool.pool.home, "should_transfer_files": "NO", "hold": True}
+    result = pool.attempt("condor_submit", stdin=pool.description(**plain | commands))
+    pool.attempt("condor_rm", "-all")
+    assert (result.returncode == 0, words in result.stdout + result.stderr) == (accepted, True), result.stderr
+    assert ("WARNING" in result.stderr) == ("output" in commands)
 
 
 def test_no_edit_of_a_job_or_a_factory_keeps_other_jobs_from_getting_workers(pool):
