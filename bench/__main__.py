@@ -2,11 +2,11 @@
 
 import sys
 
-from bench import dashboard, elastic, reaction, scale, traces
+from bench import dashboard, elastic, reaction, scale, throughput, traces
 from bench.results import table
 
 ALL = reaction.single, reaction.ramp, reaction.peers, scale.planning, scale.long_queue, scale.adoption, scale.failover
-ALL += dashboard.page_load, elastic.heat_call, traces.replays, traces.replay_time
+ALL += dashboard.page_load, elastic.heat_call, traces.replays, traces.replay_time, throughput.throughput
 BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}
 
 if unknown := set(sys.argv[1:]) - BY_NAME.keys():
