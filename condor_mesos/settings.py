@@ -140,6 +140,9 @@ class Settings(WorkerShape):
     starvation_timeout: t.Duration = setting(
         900.0, "In a full pool, a machine is emptied for large jobs that small ones have kept out for this long."
     )
+    default_memory: t.Size | None = setting(
+        None, "Memory for each core of a job that asks for none. Unset, a core's share of the smallest worker.", "2 GB"
+    )
     max_cores_per_user: t.Limit | None = setting(None, "The most cores that one user's jobs hold. Unset, any.", 64)
     max_job_runtime: t.Duration | None = setting(None, "A job that runs for longer is held. Unset, none is.", "3d")
 

@@ -18,6 +18,7 @@ from condor_mesos.planner.snapshot import Shape
 
 STATES = {1: "idle", 2: "running", 3: "removed", 4: "finished", 5: "held", 6: "running", 7: "suspended"}
 FATE = ["JobStatus", "HoldReason", "HoldReasonCode", "RemoveReason", "ExitBySignal", "ExitCode", "ExitSignal"]
+GROWTH = ["NumHoldsByReason", "TimesOutgrown", "MayGrow", "RequestMemory"]
 MAX_GROUPS, MAX_HISTORY, MAX_TEXT, MAX_VALUES = 100, 1000, 1000, 5
 
 
@@ -46,8 +47,8 @@ class Inquirer:
         if "." in job:
             return list(self._schedd.query(constraint(job)))
         if job:
-            return self._grouped(constraint(job), [*self._projection, "ClusterId", *FATE])[:MAX_GROUPS]
-        return self._grouped("JobStatus == 5", FATE)[:MAX_GROUPS]
+            return self._grouped(constraint(job), [*self._projection, "ClusterId", *FATE, *GROWTH])[:MAX_GROUPS]
+        return self._grouped("JobStatus == 5", [*FATE, "MayGrow"])[:MAX_GROUPS]
 
     def _grouped(self, constraint: str, projection: list[str]) -> list[ClassAd]:
         unique = list(dict.fromkeys(projection))
@@ -58,14 +59,14 @@ class Inquirer:
         return {identify(group)[0]: group for group in self._grouped(IDLE, self._projection)}
 
     def _history(self, job: str) -> list[Jobs]:
-        projection = ["ClusterId", "ProcId", *FATE]
+        projection = ["ClusterId", "ProcId", *FATE, *GROWTH]
         ads = self._schedd.history(constraint(job), projection, 1 if "." in job else MAX_HISTORY)
         alike = defaultdict(list)
         for one in map(describe, sorted(ads, key=lambda ad: ad["ProcId"])):
-            alike[one.state, one.detail].append(one.job_ids)
+            alike[one.state, one.detail, one.outgrown].append(one.job_ids)
         return [
-            Jobs(" ".join(ids if len(ids) < 4 else (ids[0], "...", ids[-1])), len(ids), state, detail)
-            for (state, detail), ids in alike.items()
+            Jobs(" ".join(ids if len(ids) < 4 else (ids[0], "...", ids[-1])), len(ids), state, detail, outgrown=times)
+            for (state, detail, times), ids in alike.items()
         ][:MAX_GROUPS]
 
     def _offers(self, job: ClassAd, shape: Shape) -> Mapping[str, Offers]:
@@ -111,7 +112,8 @@ def describe(ad: ClassAd, shape: str | None = None) -> Jobs:
     ids, jobs = text(ad, "JobIds"), whole(ad, "JobCount")
     if not (ids and jobs):
         ids, jobs = f"{ad['ClusterId']}.{ad['ProcId']}", 1
-    return Jobs(ids, jobs, state, detail, shape, whole(ad, "HoldReasonCode"))
+    outgrown = whole(ad, "TimesOutgrown") if "TimesOutgrown" in source(ad, "RequestMemory") else 0
+    return Jobs(ids, jobs, state, detail, shape, whole(ad, "HoldReasonCode"), outgrown, value(ad, "MayGrow") is True)
 
 
 def offered(model: Model, name: str, hosts: frozenset[str]) -> Iterator[str]:

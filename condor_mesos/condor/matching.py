@@ -68,7 +68,7 @@ class Model:
 
     def __init__(self, profile: Profile, learned: str | None) -> None:
         self.ad = ClassAd(learned) if learned else ClassAd(LIKELY)
-        self.ad.update({**profile.attributes, "CondorMesosOpen": True})
+        self.ad.update({**profile.attributes, "CondorMesosOpen": True, "CondorMesosDiskFull": False})
         certain = (*sizes(profile.total), *profile.attributes, "Machine")
         self.certain = None if learned else {name.lower() for name in certain}
         devices = [name for name in self.ad if name.startswith("GPUs_") and isinstance(self.ad[name], ClassAd)]

@@ -61,6 +61,8 @@ class Jobs:
     detail: str = ""  # Why they are held or were removed, where they run, or how they ended.
     shape: str | None = None  # Of idle jobs that need a worker. It is empty if they have none yet.
     hold_code: int = 0
+    outgrown: int = 0  # How often they have outgrown the memory that they got for lack of a request.
+    may_grow: bool = False  # They are held for that, and are about to be released with more.
 
 
 @dataclass(frozen=True)

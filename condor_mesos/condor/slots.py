@@ -17,6 +17,7 @@ WORKER = "CondorMesosWorker"
 SIZE = ("Cpus", "Memory", "Disk", "GPUs")
 ACTIVITY = ("NumDynamicSlots", "JobStarts")
 CLAIMS = ("CondorMesosPool", "ChildRemoteUser", "ChildCpus")
+CONDITION = ("CondorMesosReusesClaims", "CondorMesosDiskFull", "CondorMesosLimits")
 HEARD_WITHIN = 45  # Seconds. Workers report every 10.
 RELEARN_AFTER = 3600  # An image's tag may come to mean another image.
 # True of one worker at one moment, and so not worth learning.
@@ -47,7 +48,7 @@ class Slots:
     def read(self, now: float) -> dict[str, Slot]:
         """A claimed slot that is between jobs counts as free: the next job is idle in the queue, but has its place."""
         constraint = f'time() - LastHeardFrom < {HEARD_WITHIN} && (PartitionableSlot =?= true || Activity == "Idle")'
-        wanted = [WORKER, "CondorMesosKind", "PartitionableSlot", "TotalGPUs", *SIZE, *ACTIVITY, *CLAIMS]
+        wanted = [WORKER, "CondorMesosKind", "PartitionableSlot", "TotalGPUs", *SIZE, *ACTIVITY, *CLAIMS, *CONDITION]
         ads = self._query(constraint, wanted)
         self.claims = claims_in(ads)
         free: dict[str, Resources] = {}
@@ -60,7 +61,9 @@ class Slots:
                 name, activity = ad[WORKER], (free[ad[WORKER]], *map(ad.get, ACTIVITY))
                 before, since = previous.get(name, (None, now))
                 self._activity[name] = activity, since if activity == before else now
-                slots[name] = Slot(free[name], ad.get("NumDynamicSlots", 0), self._activity[name][1])
+                reuses, full, limits = map(ad.get, CONDITION)
+                jobs, changed_at = ad.get("NumDynamicSlots", 0), self._activity[name][1]
+                slots[name] = Slot(free[name], jobs, changed_at, reuses, full is True, limits == "worker")
                 self._teachers[ad_key(ad["CondorMesosKind"], ad.get("TotalGPUs", 0))] = name
         return slots
 

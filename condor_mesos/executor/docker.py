@@ -5,8 +5,10 @@ It is never attached and never `--rm`: either would end its jobs when the client
 
 import base64
 import json
+import logging
 import os
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -19,9 +21,11 @@ CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "SETUID", "SETGID", "KILL")  # To run e
 INPUT, HOME = "/run/condor-mesos", "/var/lib/condor-mesos"
 RETRY_SECONDS = 1
 
+log = logging.getLogger(__name__)
+
 
 def memory_limit(spec: Spec) -> int:
-    """The slot, the daemons, and room for a burst until the memory guard stops it. In MiB."""
+    """The slot, the daemons, and each job's starter and file transfer. In MiB."""
     return spec.memory + 192 + 64 * spec.cpus
 
 
@@ -44,12 +48,16 @@ class Container:
         self._spec, self._workdir = spec, workdir
         self._pull: subprocess.Popen[str] | None = None
         self._cancelled, self._started = False, spec.sweep
+        self._ended = threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._process: int | None = None  # The folder in /proc of its first process. It never comes to mean another.
 
     def start(self) -> None:
         spec = self._spec
         for folder in (Path(volume.partition(":")[0]) for volume in spec.shared):
             if not (folder.is_mount() or any(folder.glob("*"))):
                 raise StartError(f"the shared folder {folder} is missing or empty on this agent, so it is not mounted")
+        awaited = os.geteuid() == 0 and self._workdir.promise_word()
         if spec.pull == "always":
             self._pull_image()
         result = docker(*self.run_arguments())
@@ -59,24 +67,55 @@ class Container:
         if result.returncode:
             raise StartError(f"docker run failed: {result.stderr.strip()}")
         self._started = True
+        if awaited:
+            self._workdir.say(self._separate_jobs())
+
+    def _separate_jobs(self) -> str:
+        """Returns what entry.sh is to know: whether temporary files are "private", and whether there are "cgroups"."""
+        # Imported while the container starts, and not before.
+        from condor_mesos.executor import cgroups
+        from condor_mesos.executor.temporary import TemporaryFiles
+        from condor_mesos.executor.warden import Warden
+
+        spec, achieved = self._spec, "none"
+        try:
+            pid, container_id = docker("inspect", "--format={{.State.Pid}} {{.Id}}", spec.name).stdout.split()
+            self._process = os.open(f"/proc/{pid}", os.O_DIRECTORY)
+            process = Path(f"/proc/{os.getpid()}/fd/{self._process}")
+            if not (process / "root" / INPUT.lstrip("/")).samefile(self._workdir.path):
+                raise OSError("Docker runs it on another machine")
+            self._workdir.move_log(process / "root" / HOME.lstrip("/") / "private/log-in-memory")
+            files = TemporaryFiles(process / "root", (one.split(":")[1] for one in (*spec.volumes, *spec.shared)))
+            if files.make_private():
+                achieved = "private"
+            tree = cgroups.delegate(process, int(pid), container_id)
+        except (OSError, ValueError) as error:
+            log.warning("The jobs of %s get no cgroups of their own: %s", spec.name, error)
+            return achieved
+        warden = Warden(spec, process / "root", f"{HOME}/execute", tree, files, self._workdir.policy)
+        for duty in [warden.watch] if tree.unified else [warden.watch, warden.gather]:
+            self._threads.append(thread := threading.Thread(target=duty, args=(self._ended,), daemon=True))
+            thread.start()
+        return f"{achieved} cgroups"
 
     def run_arguments(self) -> list[str]:
-        spec, limit = self._spec, memory_limit(self._spec)
-        volumes = (f"{self._workdir.path}:{INPUT}:ro", f"{self._workdir.log}:{HOME}/private/log", *spec.volumes)
+        spec, limit, host_cpus = self._spec, memory_limit(self._spec), len(os.sched_getaffinity(0))
+        volumes = (f"{self._workdir.path}:{INPUT}:ro", f"{self._workdir.log}:{HOME}/private/log")
         return [
             *("run", "--detach", "--pull=never", "--init", "--network=host", "--no-healthcheck"),
             f"--name={spec.name}",
             f"--label={CLUSTER_LABEL}={spec.cluster}",
             *("--security-opt=no-new-privileges", "--cap-drop=ALL"),
             *(f"--cap-add={capability}" for capability in CAPABILITIES),
-            f"--cpus={min(spec.cpus, len(os.sched_getaffinity(0)))}",  # Docker refuses more than the host has.
+            f"--cpus={min(spec.cpus, host_cpus)}",  # Docker refuses more than the host has.
             f"--cpu-shares={1024 * min(spec.cpus, 256)}",
             *(f"--memory={limit}m", f"--memory-swap={limit}m", f"--shm-size={spec.memory}m"),
             *([f'--gpus="device={",".join(spec.devices)}"'] if spec.devices else []),
-            *(f"--volume={volume}" for volume in (*volumes, *spec.shared)),
+            f"--tmpfs={HOME}/private",  # The daemons' locks outlast a full disk.
+            *(f"--volume={volume}" for volume in (*volumes, *spec.volumes, *spec.shared)),
             *(for_container_jobs(spec) if spec.containers else []),
             *("--user=0:0", "--entrypoint=/bin/sh", spec.image),
-            *(f"{INPUT}/entry.sh", HOME, f"{HOME}/private/log", str(spec.cpus), str(spec.memory), str(limit)),
+            *(f"{INPUT}/entry.sh", HOME, f"{HOME}/private/log", str(spec.cpus), str(host_cpus)),
             *filter(None, [spec.accounts]),
         ]
 
@@ -129,6 +168,11 @@ class Container:
 
     def remove(self) -> None:
         """Never by force. It waits for an absent engine, unless that is why the worker did not start."""
+        self._ended.set()
+        for thread in self._threads:
+            thread.join()
+        if self._process is not None:
+            os.close(self._process)
         while docker("rm", "--volumes", self._spec.name).returncode:
             if (state := self._state()) == "" or (state is None and not self._started):
                 return

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from condor_mesos.executor import tails
+from condor_mesos.executor import policy, tails
 from condor_mesos.executor.spec import REVISION_FILE, Spec
 from condor_mesos.executor.worker import Worker
 from condor_mesos.mesos.subscription import Json
@@ -89,11 +89,14 @@ class WorkerExecutor:
         log.info("Not connected to the agent; any workers carry on")
 
     def frameworkMessage(self, driver: Any, message: str) -> None:
-        """The scheduler asks for a worker's logs."""
-        name = tails.owner(message)
-        for task_id, worker in list(self._workers.items()):
-            if task_id.partition(".")[0] == name:
-                driver.sendFrameworkMessage(worker.logs())
+        """The scheduler asks for a worker's logs, or tells it whether to reuse claims."""
+        workers = {task_id.partition(".")[0]: worker for task_id, worker in list(self._workers.items())}
+        if (name := tails.owner(message)) in workers:
+            driver.sendFrameworkMessage(workers[name].logs())
+        elif name == policy.REUSE_MESSAGE:
+            name, wanted = policy.unpack_reuse(message)
+            if name in workers:
+                workers[name].workdir.policy.reuse_claims(wanted)
 
     def error(self, driver: Any, message: str) -> None:
         log.error("Mesos reports: %s", message)

@@ -32,6 +32,8 @@ class Spec(NamedTuple):
     shared: tuple[str, ...] = ()  # Volumes that the agent has mounted from elsewhere.
     accounts: str = ""  # A passwd file among those. With it, jobs run as their owners.
     containers: bool = False
+    disk: int = 0  # An older scheduler does not give it.
+    reuses_claims: bool = False
 
     def encode(self) -> str:
         return base64.b64encode(json.dumps(self._asdict()).encode()).decode()

@@ -137,12 +137,15 @@ def find_runtime(pool: Pool, values: dict[str, Any], settings: Settings) -> dict
     if settings.worker_runtime == "process":
         return found
     try:
-        return found | {"worker_image": engine.provide(pool, settings.container_jobs), "worker_runtime": "docker"}
+        image = engine.provide(pool, settings.container_jobs)
     except CondorMesosError as error:
         if "worker_runtime" in values:
             raise LocalPoolError(f"Workers cannot run in Docker: {error}. Try --set worker_runtime=process.") from None
         say(f"Workers will run as plain processes, with no isolation and no limits: {error}.")
         return found | {"worker_runtime": "process"}
+    if os.geteuid():
+        say("Only root can give each job a cgroup, so a worker's jobs will share its memory, CPU and disk.")
+    return found | {"worker_image": image, "worker_runtime": "docker"}
 
 
 def store_settings(pool: Pool, values: dict[str, Any], settings: Settings) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from condor_mesos.node.templating import render
 from condor_mesos.planner.snapshot import Worker
@@ -12,7 +12,7 @@ from condor_mesos.units import format_duration
 HARMLESS = r"A-Za-z0-9 _.,:/+=@-"
 FOREVER = 2_000_000_000
 ACCOUNTS = ".accounts"  # In the folder of the homes.
-EVERYWHERE = "/bin|/sbin|/usr|/dev|/cvmfs"  # A job that names a file there means the worker's own.
+EVERYWHERE = "/bin|/sbin|/usr|/dev(?!/shm/)|/cvmfs"  # A job that names a file there means the worker's own.
 # Job attributes that do nothing without file transfer. Each comes from the submit command of a like name.
 TRANSFER_ONLY = (
     *("TransferOutput", "TransferOutputRemaps", "OutputDestination", "OutputDirectory"),
@@ -44,8 +44,11 @@ def head_config(settings: Settings, address: str, hostname: str, users: Sequence
     )
 
 
-def worker_config(settings: Settings, worker: Worker, address: str) -> str:
-    attributes = settings.shape_of(worker.pool).worker_attributes | {
+def worker_config(settings: Settings, worker: Worker, address: str, more: Mapping[str, object] | None = None) -> str:
+    """`more` are further attributes for it to advertise."""
+    attributes = {
+        **settings.shape_of(worker.pool).worker_attributes,
+        **(more or {}),
         "CondorMesosCluster": settings.cluster_name,
         "CondorMesosWorker": worker.name,
         "CondorMesosKind": worker.kind,

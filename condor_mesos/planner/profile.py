@@ -112,6 +112,7 @@ def make_profile(settings: Settings, pool: str, total: Resources) -> Profile:
         settings.gpu_driver,
         *filter(None, [settings.pools[pool].takes] if pool in settings.pools else []),
         *filter(None, [settings.shared_volumes, settings.container_jobs, settings.extra_worker_config]),
+        *filter(None, [settings.default_memory]),
     )
     gpus = None if shape.gpu_x_wn is None else min(shape.gpu_x_wn, int(total.gpus))
     fixed = (shape.cpu_x_wn, shape.ram_x_wn, shape.disk_x_wn, gpus)

@@ -68,6 +68,9 @@ class Slot:
     free: Resources
     jobs: int
     changed_at: float
+    reuses_claims: bool | None = None  # A worker of an older release cannot be told to.
+    disk_full: bool = False
+    shared_limits: bool = False  # Its jobs have no cgroups of their own, though it is a container.
 
 
 @dataclass(frozen=True, slots=True)

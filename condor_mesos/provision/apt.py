@@ -19,7 +19,10 @@ APT = ("apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600", "-o", "Acquire::Retrie
 SYSTEMS = {("ubuntu", "noble"), ("debian", "bookworm"), ("debian", "trixie")}
 # These must be of the pinned packages' own version, in later upgrades too.
 FAMILIES = {"cuda": ["*nvidia*", "libcuda*", "libnv*"], "cvmfs": ["cvmfs-libs", "cvmfs-fuse3"]}
-SERVICES, FILE_SERVICES, SOCKETS = restarts.SERVICES, restarts.FILE_SERVICES, restarts.SOCKETS  # Released names.
+# The first release had these three here.
+SERVICES = restarts.SERVICES
+FILE_SERVICES = restarts.FILE_SERVICES
+SOCKETS = restarts.SOCKETS
 ALTERNATIVES = {
     "clusterd": "mesos_source: apache",
     "htcondor": "condor_source: debian",

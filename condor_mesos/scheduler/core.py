@@ -1,5 +1,6 @@
 """The leader's decisions: events in, one pass, calls to the driver out. It has no thread, socket or clock."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,7 +11,9 @@ import structlog
 from condor_mesos import planner
 from condor_mesos.condor.messages import Question, Reading, Silence
 from condor_mesos.condor.tokens import Signer
+from condor_mesos.executor.policy import pack_reuse
 from condor_mesos.mesos.subscription import Json
+from condor_mesos.planner import claims, default_memory
 from condor_mesos.planner.actions import Plan
 from condor_mesos.planner.pools import NEW_HOST, prospects
 from condor_mesos.planner.profile import profile_of, profiles_of
@@ -28,6 +31,7 @@ from condor_mesos.scheduler.status import Report, problems
 from condor_mesos.scheduler.vms import Vms
 from condor_mesos.settings import DEFAULT_POOL, Settings
 
+TELL_INTERVAL = 5  # A worker is told again if its ad does not show the change by then.
 REVIEW_INTERVAL = 0.5  # Passes can be many more.
 
 log = structlog.get_logger()
@@ -55,6 +59,8 @@ class Core:
         self._plan = Plan()
         self._disowned: frozenset[str] = frozenset()
         self._needed_at: dict[str, float] = {}
+        self._contested_at = -math.inf
+        self._told: dict[tuple[str, bool], float] = {}
         self._requests: list[events.Request] = []
         self._connect(None)
 
@@ -132,6 +138,8 @@ class Core:
         elif self.agents is not None and not self._errors["agents"]:
             self.roster.review(self.agents, now, self.settings.job_lease)
         answers = [levers.pull(request, self.state, self.agents or ()) for request in requests]
+        if claims.contested(view.shapes):
+            self._contested_at = now
         self._plan = planner.plan(self._snapshot(), self.settings, now)
         self._needed_at = {name: at for name, at in self._needed_at.items() if now - at < COLLECTOR_LAG}
         self._needed_at |= dict.fromkeys(self._plan.needed, now)
@@ -149,6 +157,7 @@ class Core:
         if self.driver:
             self._offers.answer(self.driver, launches, self._plan.wanted)
             reminders.send(self.driver, kills, questions)
+            self._tell_of_claims(now)
             while self._unacknowledged:
                 self.driver.acknowledgeStatusUpdate(self._unacknowledged.pop(0))
         errors = {source: error for source, error in self._errors.items() if error}
@@ -157,6 +166,17 @@ class Core:
         report = Report(self.settings, snapshot, self._plan, self._reading, errors, subscribed, now, *past)
         self._reviewed = self._reviewed or report
         return report
+
+    def _reuses_claims(self, now: float) -> bool:
+        return now - self._contested_at > claims.CALM_SECONDS
+
+    def _tell_of_claims(self, now: float) -> None:
+        wanted = self._reuses_claims(now)
+        self._told = {told: at for told, at in self._told.items() if now - at < TELL_INTERVAL}
+        for name, slot in self._reading.view.slots.items():
+            if slot.reuses_claims is (not wanted) and name in self.roster.workers and (name, wanted) not in self._told:
+                self._logbook.tell(self.roster.workers[name], pack_reuse(name, wanted), self.driver)
+                self._told[name, wanted] = now
 
     def finish(self) -> None:
         """At a clean stop, store what is otherwise stored only now and then."""
@@ -199,10 +219,12 @@ class Core:
             worker = self.roster.sweep(sweep.worker.name, now)
             self._reminders.expect(worker.name, now)
             launches[worker.agent_id].append(tasks.sweep(worker, sweep.reserved, self.settings))
+        attributes = {one.key: one.attributes for one in self.question().profiles} if plan.launches else {}
         for launch in plan.launches:
             worker = self.roster.add(launch, now)
             self._reminders.expect(worker.name, now)
-            launches[worker.agent_id].append(tasks.launch(worker, self._offers, self.settings, self._signer))
+            details = attributes.get(worker.profile), self._reuses_claims(now)
+            launches[worker.agent_id].append(tasks.launch(worker, self._offers, self.settings, self._signer, *details))
         return {agent: tasks.under_one_executor(batch, self.settings) for agent, batch in launches.items()}
 
     def _forget_old_ads(self) -> None:
@@ -222,8 +244,12 @@ class Core:
         for prospect in prospects(cloud, self.state.memory.offered, self.settings).values() if cloud else ():
             distinct[prospect.profile.key] = prospect.profile
             hosts[prospect.profile.key].add(NEW_HOST)
+        memory = {
+            key: default_memory.advertised(profile, distinct.values(), self.settings.default_memory)
+            for key, profile in distinct.items()
+        }
         return Question(
-            tuple(distinct[key] for key in sorted(distinct)),
+            tuple(replace(one, attributes={**one.attributes, **memory[key]}) for key, one in sorted(distinct.items())),
             {key: frozenset(names) for key, names in hosts.items()},
             dict(self.state.ads),
             frozenset(self.roster.workers),

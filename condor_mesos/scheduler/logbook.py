@@ -45,8 +45,13 @@ class Logbook:
         worker = self._state.workers.get(name)
         if not worker:
             self.deliver(name, next((one.logs for one in self._state.endings if one.name == name), ""))
-        elif driver and name in self._executors:
-            driver.sendFrameworkMessage(self._executors[name], {"value": worker.agent_id}, tails.pack(name, {}))
+        else:
+            self.tell(worker, tails.pack(name, {}), driver)
+
+    def tell(self, worker: Worker, message: str, driver: Any) -> None:
+        """Mesos may lose the message."""
+        if driver and worker.name in self._executors:
+            driver.sendFrameworkMessage(self._executors[worker.name], {"value": worker.agent_id}, message)
 
     def deliver(self, name: str, packed: str) -> None:
         for answer in self._awaited.pop(name, ()):

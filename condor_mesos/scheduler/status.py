@@ -147,5 +147,14 @@ def problems(report: Report) -> Iterator[tuple[str, str]]:
         yield "backoff", f"{backoff.error} ({count(backoff.failures, 'failure')} in a row{wait})"
     for host in sorted(snapshot.levers.set_aside):
         yield "black_hole", f"{host} is set aside: jobs fail there at once, and run elsewhere. Repair and undrain it"
+    slots = [(one.hostname, slot) for one in snapshot.workers if (slot := snapshot.condor.slots.get(one.name))]
+    for host in sorted({host for host, slot in slots if slot.disk_full}):
+        yield "disk_full", f"The scratch disk of {host} is full, so it takes no new job. Free some room there"
+    if hosts := sorted({host for host, slot in slots if slot.shared_limits}):
+        yield (
+            "no_cgroups",
+            f"Jobs on {', '.join(hosts[:5])} have no cgroups of their own, so one can take its neighbours' memory, CPU "
+            "and disk. The executor must be root (mesos_user); if it is, its log in the Mesos sandbox has the cause",
+        )
     for host, lost in Counter(one.hostname for one in snapshot.workers if one.state is State.UNREACHABLE).items():
         yield "unreachable", f"{host} is unreachable, with {count(lost, 'worker')}. Their jobs wait out job_lease"

@@ -1,5 +1,7 @@
 """A worker as a Mesos task."""
 
+from collections.abc import Mapping
+
 from condor_mesos.condor.tokens import Signer
 from condor_mesos.executor.spec import NODE_IMAGE, Spec
 from condor_mesos.mesos import resources
@@ -13,13 +15,22 @@ from condor_mesos.settings import Settings
 SHUTDOWN_GRACE = {"nanoseconds": 30 * 10**9}  # When Mesos ends an executor, an idle worker is removed within this.
 
 
-def launch(worker: Worker, offers: Offers, settings: Settings, signer: Signer) -> Json:
+def launch(
+    worker: Worker,
+    offers: Offers,
+    settings: Settings,
+    signer: Signer,
+    attributes: Mapping[str, object] | None = None,
+    reuses_claims: bool = False,
+) -> Json:
     username, password = settings.registry_username, settings.registry_password
     spec = common_spec(worker, settings)._replace(
         cpus=int(worker.size.cpus),
         memory=int(worker.size.memory),
+        disk=int(worker.size.disk),
+        reuses_claims=reuses_claims,
         devices=worker.gpu_ids if settings.gpu_driver == "nvidia" else (),
-        config=worker_config(settings, worker, offers.address(worker.agent_id)),
+        config=worker_config(settings, worker, offers.address(worker.agent_id), attributes),
         token=signer.for_worker(worker.name),
         image=settings.worker_image,
         pull="never" if settings.worker_image == NODE_IMAGE else settings.worker_image_pull,

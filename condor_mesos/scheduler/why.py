@@ -48,6 +48,7 @@ BLOCKED_BY = {"matching": "negotiator", "offers": "mesos", "booting": "mesos"}  
 OUTAGES = {"negotiator": "HTCondor's negotiator is not matching jobs", "mesos": "the scheduler is cut off from Mesos"}
 HELD_BY_REQUEST = (1, 15)  # condor_hold, and `hold = true`.
 SPOOLING = 16
+OUT_OF_MEMORY = 34
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,16 @@ class Explainer:
             yield silence("")
 
     def fate(self, jobs: Jobs) -> Answer:
+        answer = self._fate(jobs)
+        if not jobs.outgrown:
+            return answer
+        it, times = "It" if jobs.jobs == 1 else "Each", "once" if jobs.outgrown == 1 else f"{jobs.outgrown} times"
+        note = f"{it} gave no request_memory and outgrew the default {times}, which doubles it up to the largest worker"
+        if jobs.hold_code == OUT_OF_MEMORY and not jobs.may_grow:
+            answer = replace(answer, advice="No worker has more: make the job use less, or ask for a larger machine")
+        return replace(answer, cause=f"{sentence(answer.cause)} {note}")
+
+    def _fate(self, jobs: Jobs) -> Answer:
         ids, name, detail = jobs.job_ids, target(jobs.job_ids, jobs.jobs), jobs.detail
         code = jobs.state
         match jobs.state:
@@ -149,6 +160,12 @@ class Explainer:
                 advice = f"Mend that, and then run `condor_release {name}`"
                 if jobs.hold_code in HELD_BY_REQUEST:
                     advice = f"`condor_release {name}` ends the hold"
+                elif jobs.may_grow:
+                    advice = "Just wait: a job that gave no request_memory runs again by itself, with twice as much"
+                elif jobs.hold_code == OUT_OF_MEMORY:
+                    advice = (
+                        f"Give it more with `condor_qedit {name} RequestMemory MIB`, and run `condor_release {name}`"
+                    )
                 elif jobs.hold_code == SPOOLING:
                     advice = "Just wait: the hold ends when the input files have arrived"
             case "running":

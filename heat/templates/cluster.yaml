@@ -19,7 +19,7 @@ parameter_groups:
     parameters: [cpu_x_wn, ram_x_wn, docker_cpu_x_wn, docker_ram_x_wn, number_of_wn_instances, max_workers,
                  worker_idle_timeout, job_lease, worker_image, settings]
   - label: Jobs
-    parameters: [shared_homes, shared_mounts, container_jobs, max_cores_per_user, max_job_runtime,
+    parameters: [shared_homes, shared_mounts, container_jobs, default_memory, max_cores_per_user, max_job_runtime,
                  extra_schedd_config, extra_worker_config]
   - label: Pools
     parameters: [pools, application_credential_id, application_credential_secret]
@@ -242,6 +242,10 @@ parameters:
     type: boolean
     description: Whether jobs may run in containers of their own. It lifts the workers' seccomp and AppArmor profiles.
     default: false
+  default_memory:
+    type: string
+    description: Memory for each core of a job that asks for none, such as 2 GB. Blank, a core's share of a worker.
+    default: ""
   max_cores_per_user:
     type: string
     description: The most cores that one user's jobs hold. Blank, any.
@@ -668,6 +672,7 @@ resources:
           marathon_username: {get_param: marathon_username}
           marathon_password:
             {if: [generated_password, {get_attr: [api_secret, value]}, {get_param: marathon_password}]}
+        default_memory: {get_param: default_memory}
         cpu_x_wn: {get_param: cpu_x_wn}
         ram_x_wn: {get_param: ram_x_wn}
         docker_cpu_x_wn: {get_param: docker_cpu_x_wn}

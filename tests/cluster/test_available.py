@@ -27,6 +27,11 @@ WHAT_ADA_HAS = "cat own.out; basename $(condor_q -hold -af Cmd)"
 MASTERS, BALANCERS = ["master-0", "master-1", "master-2"], ["balancer-0", "balancer-1"]
 
 
+def is_well(status):
+    """Docker runs beside a test node, where the node's executors cannot give jobs cgroups."""
+    return all(problem["code"] == "no_cgroups" for problem in status["problems"])
+
+
 @pytest.fixture(scope="module")
 def site(module_site):
     site = module_site
@@ -256,7 +261,7 @@ def test_a_job_outlives_the_leading_master_and_the_active_balancer_which_then_re
         site.node(name).cut_off()
     try:
         wait_for(lambda: site.status().get("leader", {}).get("name", successor) != successor, 120)
-        wait_for(lambda: (status := site.status()) and status["machines"] and not status["problems"], 120)
+        wait_for(lambda: (status := site.status()) and status["machines"] and is_well(status), 120)
         assert wait_for(lambda: site.ssh("getent hosts consul.service.consul").stdout.count("\n") == 2)
     finally:
         for name in (successor, other):

@@ -76,6 +76,8 @@ def test_a_rejected_credential_shows_and_after_a_rotation_scaling_resumes_with_n
 
 
 def test_a_plain_stack_update_changes_the_pools_and_a_vm_that_never_joins_leaves_its_console(site):
+    # Heat can fail a plain update that meets the leader's own, which is about to remove the last test's VM.
+    wait_for(lambda: site.status().get("vms") == [] and len(site.servers()) == 2, 240, interval=2)
     before = {name: site.server_ids()[name] for name in ("master-0", "schedd")}
     pools = {"bad": {"flavor": "m1.small", "min": 1, "bootstrap": "echo no licence server; exit 3"}}
     changes = {"pools": pools, "settings": SETTINGS | {"machine_join_timeout": 45}}

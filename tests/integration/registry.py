@@ -18,13 +18,14 @@ def digest(content):
 
 
 @contextlib.contextmanager
-def serving(folder):
+def serving(folder, entrypoint=None):
     """Yields the image's name, and the paths that have been asked for."""
     with tarfile.open(fileobj=(files := io.BytesIO()), mode="w") as tar:
         tar.add(folder, ".")
     about = {
         "architecture": "amd64",
         "os": "linux",
+        "config": {"Entrypoint": entrypoint},
         "rootfs": {"type": "layers", "diff_ids": [digest(files.getvalue())]},
     }
     blobs = json.dumps(about).encode(), gzip.compress(files.getvalue())

@@ -110,7 +110,7 @@ def test_a_job_whose_request_grows_after_a_hold_gets_a_larger_worker(pool_of):
     body = "python3 -c 'import time; kept = b\"x\" * 200 * 2**20; time.sleep(9)'"
     cluster = pool.submit(body, request_memory="ifThenElse((NumHolds ?: 0) > 0, 700, 128)")
     (job,) = wait_for(lambda: [job for job in pool.queue(cluster) if job["JobStatus"] == HELD])
-    assert "Raise request_memory" in job["HoldReason"]
+    assert job["HoldReasonCode"] == 34
 
     pool.run("condor_release", cluster)
     wait_for(lambda: any(worker["memory"] >= 700 for worker in pool.workers().values()))

@@ -98,6 +98,10 @@ def test_dask(pool, programs):
     assert example(pool, "dask", f"{programs}/python squares.py")[1] == "328350\n"
 
 
+def test_parsl_with_no_memory_given(pool, programs):
+    assert example(pool, "parsl", f"PATH={programs}:$PATH python sizes.py")[1] == "419430400\n"
+
+
 def test_a_container_job_sees_the_files_of_a_folder_a_sif_file_or_a_registrys_image(pool):
     images = pool.pool.home / "images"
     keeper = pool.submit("gate containers")
@@ -131,8 +135,19 @@ def test_a_container_job_sees_the_files_of_a_folder_a_sif_file_or_a_registrys_im
     results = {way: "".join((images.parent / f"{way}.{end}").read_text() for end in ("out", "err")) for way in ways}
     assert results == dict.fromkeys(ways, "Only in the image\n")
     assert (submit(pool, "container", f"image={images}/one.sif") / "job.out").read_text() == "Only in the image\n"
-    unpacked = pool.docker("exec", worker, "sh", "-c", "ls -d /var/tmp/images-*/*/").split()
+    unpacked = pool.docker("exec", worker, "sh", "-c", "ls -d /var/lib/condor-mesos/images/*/*/").split()
     assert (len(unpacked), len([path for path in requests if "/blobs/" in path])) == (2, len(registry.PARTS))
+
+    with registry.serving(images / "folder", ["/bin/sh", "-c", 'SET=there exec "$@"', "entry"]) as (name, _):
+        for override, wanted in (("false", "there $(text)\n"), ("true", "$(text)\n")):
+            arguments = "\"-c 'echo $SET $0' '$(DOLLAR)(text)'\""
+            docker = {"universe": "docker", "docker_image": name, "docker_override_entrypoint": override}
+            job = pool.submit(executable="/bin/sh", transfer_executable=False, arguments=arguments, **docker)
+            wait_for(lambda job=job: pool.history(job))
+            assert pool.output(job) == wanted
+    assert (
+        "network" in pool.attempt("condor_submit", stdin=pool.description(**docker, docker_network_type="none")).stderr
+    )
 
     missing = pool.submit(container_image=f"{images}/none.sif")
     assert "container image" in wait_for(lambda: pool.queue(missing)[0].get("HoldReason"))

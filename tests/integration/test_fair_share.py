@@ -16,6 +16,7 @@ def test_the_next_room_that_frees_goes_to_the_user_who_has_used_less(pool_of):
     wait_for(lambda: reasons(pool).get("fair_share"))
     cause, advice = pool.run(*CLI, "why", many).splitlines()[-2:]
     assert "goes first to few" in cause and "`condor_userprio`" in advice
+    wait_for(lambda: not pool.slots()[0]["CondorMesosReusesClaims"])
     pool.let_passes_go_by(2)  # A claim as young as this is reused.
     pool.open_gate(f"{many}.0")
     wait_for(lambda: len(pool.starts()) == 3)

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from pathlib import Path
 
 import consul
@@ -17,7 +16,7 @@ from tests.harness import HELD, wait_for
 NASTY = "a \"b\" 'c' $(echo d) $(HOSTNAME) $ENV(HOME) `e` \\n \\\nSTART = false\n@end é\\"
 
 
-def test_a_job_reads_neither_the_token_nor_a_neighbours_files(pool_of):
+def test_a_job_reads_neither_the_token_nor_a_neighbours_files(root, pool_of):
     pool = pool_of(agents=1, agent_cpus=2, shared_homes=False)
     owner = pool.submit(
         f"for f in $PWD/mine /tmp/mine /dev/shm/mine; do echo secret >$f; echo $f; done >{pool.shared}/list.new\n"
@@ -50,7 +49,7 @@ def test_a_job_reads_neither_the_token_nor_a_neighbours_files(pool_of):
 
 
 @pytest.mark.parametrize("hogs", [1, 16])
-def test_a_memory_hog_is_held_and_spares_its_neighbour(pool_of, hogs):
+def test_a_memory_hog_is_held_and_spares_its_neighbour(root, pool_of, hogs):
     pool = pool_of(agents=1, cpu_x_wn=2, ram_x_wn=1024)
     keep = f'import os; kept = b"x" * 700 * 2**20; open("{pool.shared}/full", "w"); os.read(0, 1)'
     neighbour = pool.submit(f"gate | python3 -c '{keep}'", request_memory=768)
@@ -59,7 +58,7 @@ def test_a_memory_hog_is_held_and_spares_its_neighbour(pool_of, hogs):
     grow = 'kept = [b"x" * 2**24 for _ in range(1000)]'
     hog = pool.submit(f"for _ in $(seq {hogs}); do python3 -c '{grow}' & done; wait")
     (job,) = wait_for(lambda: [job for job in pool.queue(hog) if job["JobStatus"] == HELD])
-    assert re.search(r"used \d+ MiB of memory, more than the 128 MiB", job["HoldReason"])
+    assert job["HoldReasonCode"] == 34 and "limit of 128 megabytes" in job["HoldReason"]
     assert len(pool.launched()) == 1
     pool.open_gate()
     pool.finished(neighbour)

@@ -46,11 +46,11 @@ def test_jobs_run_as_their_owner_with_and_without_transfer(pool):
     assert all(int(slot["CondorVersion"].split()[1].split(".")[0]) >= 25 for slot in pool.slots())
 
 
-def test_a_program_that_cannot_start_and_a_memory_hog_are_held(pool):
+def test_a_program_that_cannot_start_and_a_memory_hog_are_held(root, pool):
     (script := pool.folder / "foreign").write_text("#!/usr/bin/no-such-interpreter\n")
-    assert "interpreter" in hold_reason(pool, pool.submit(executable=script))
+    assert "foreign" in hold_reason(pool, pool.submit(executable=script))
     hog = pool.submit("python3 -c 'kept = [b\"x\" * 2**24 for _ in range(1000)]'")
-    assert "more than the 128 MiB" in hold_reason(pool, hog)
+    assert "limit of 128 megabytes" in hold_reason(pool, hog)
 
 
 def test_ssh_reaches_a_job(pool):

@@ -86,7 +86,7 @@ def test_the_package_is_a_wheel_that_the_bootstrap_can_open(written):
     name, content = bootstrap.unpack((written / "package.txt").read_text())
     files = zipfile.ZipFile(io.BytesIO(content)).namelist()
     assert name.endswith("-py3-none-any.whl")
-    assert {"condor_mesos/cli/main.py", "condor_mesos/heat/requirements.lock", "condor_mesos/executor/job.sh"} < {
+    assert {"condor_mesos/cli/main.py", "condor_mesos/heat/requirements.lock", "condor_mesos/executor/entry.sh"} < {
         *files
     }
     assert bootstrap.unpack((folder.TEMPLATES / "package.txt").read_text()) is None

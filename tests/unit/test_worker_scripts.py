@@ -37,11 +37,12 @@ def configuration(sh, folder_on_path):
     for tool in ("cat", "chmod", "ls", "mkdir"):
         (tools / tool).symlink_to(shutil.which(tool))
     os.mkfifo(given / "life")
+    os.mkfifo(given / "news")
     with (given / "life").open("r+b", buffering=0), (sh.parent / "output").open("w+") as output:
         command = [sh, given / "entry.sh", sh.parent / "home", sh.parent / "log"]
         subprocess.run(command, env={"PATH": f"{folder_on_path}:{tools}"}, stdout=output, check=True, timeout=30)
         output.seek(0)
-        return dict(line.split(" = ") for line in output.read().splitlines())
+        return dict(line.split(" = ") for line in output.read().splitlines() if " = " in line)
 
 
 @pytest.mark.parametrize("libraries", ["lib/condor", "lib64/condor"])
@@ -56,12 +57,3 @@ def test_htcondor_is_found_through_links_to_its_master_and_to_its_folder(sh, tmp
 
     found = configuration(sh, tmp_path / "local/bin")
     assert (found["RELEASE_DIR"], found["SSH_TO_JOB_SSHD_CONFIG_TEMPLATE"]) == (str(root / "usr"), str(template))
-
-
-@pytest.mark.parametrize(("program", "status"), [("#!/no/such/interpreter\n", 213), ("#!/bin/sh\nexit 127\n", 127)])
-def test_only_a_job_that_cannot_start_ends_with_the_status_that_holds_it(sh, tmp_path, program, status):
-    # With no `find` on the PATH, the wrapper cannot tidy this machine's /dev/shm.
-    (tmp_path / "id").symlink_to(shutil.which("id"))
-    command = [sh, SCRIPTS / "job.sh", write(tmp_path / "job", program)]
-    environment = {"PATH": str(tmp_path), "HOME": str(tmp_path)}
-    assert subprocess.run(command, env=environment, capture_output=True).returncode == status

@@ -17,6 +17,7 @@ RENEW = "python3 /mnt/bootstrap.py --image; python3 -m compileall -q /opt/condor
 # Under emulation, an agent would take about 15 minutes to copy its 26,000 files into Docker. So the same command runs
 # here, on the same files, and the agent finds the result on its scratch volume.
 MAKE_WORKER_IMAGE = "DOCKER_HOST=unix:///media/docker.sock condor-mesos node make-image"
+FOR_JOBS = ("openmpi-bin",)
 
 
 @contextlib.contextmanager
@@ -28,7 +29,7 @@ def docker(layer_folder):
 def write(target):
     cloud.prepare()
     layers = [image.prebuilt()]
-    layers.insert(0, vm_image.kernel_layer(layers))
+    layers.insert(0, vm_image.kernel_layer(layers, FOR_JOBS))
     worker = images.derive("vm-worker", "", MAKE_WORKER_IMAGE, below=layers, beside=docker)
     with tempfile.TemporaryDirectory() as temporary:
         (given := Path(temporary)).chmod(0o755)

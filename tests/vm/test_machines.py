@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from tests import programs
 from tests.cluster.site import BOOTED, SMALLEST, Site, output
 from tests.harness import wait_for
 
@@ -110,6 +111,65 @@ def test_a_job_is_confined_by_apparmor_and_a_cgroup_and_writes_to_its_home_over_
     assert (profile, cgroups, home) == ("docker-default (enforce)", "cgroup2fs", "nfs")
     assert memory_limit.isdigit()
     assert shell(site.node("schedd"), f"cd {DATA}/home/ada; stat --format=%U mine; cat mine") == "ada\nwritten"
+
+
+def ending(site, job):
+    """Its status, exit code, starts and last hold code, once it is held or has left the queue."""
+    script = f"""while condor_q {job} -af JobStatus | grep -qx '[1246]'; do sleep 5; done
+        ask='{job} -af JobStatus ExitCode NumJobStarts HoldReasonCode?:LastHoldReasonCode'
+        until condor_q $ask | grep . || condor_history -limit 1 $ask | grep .; do sleep 2; done"""
+    return output(site.ssh(script))
+
+
+def test_shared_pages_count_once_and_a_job_over_its_memory_is_released_by_its_own_rule(site, ada):
+    site.submit("forks", programs.forks(300, children=8, seconds=20), "request_memory = 1 GB", **ada)
+    rules = (f"{name} = {value}" for name, value in programs.GROWING_REQUEST.items())
+    grows = site.submit("grows", f"{programs.holds(300)}\necho $?", *rules, **ada)
+    assert (site.result("forks", PATIENCE, **ada), site.result("grows", PATIENCE, **ada)) == ("8", "0")
+    assert ending(site, grows) == "4 0 2 34"
+
+
+def test_only_the_job_that_fills_shared_memory_is_held_and_its_file_goes(site, ada):
+    """Together they would take more than the worker has."""
+    keep = "kept = b'x' * 1600 * 2**20; open('large.full', 'w'); input()"
+    wait = "until [ -e large.go ]; do sleep 2; done; echo"
+    large = f'echo mine >/dev/shm/kept; ({wait}) | python3 -c "{keep}"; ls /dev/shm; cat /dev/shm/kept'
+    site.submit("large", large, "request_memory = 2000", **ada)
+    wait_in(site.node("schedd"), "[ -e /home/ada/large.full ]")
+    hog = site.submit("hog", "head -c 2600M /dev/zero >/dev/shm/hog", "request_memory = 500", **ada)
+    assert re.fullmatch(r"5 \S+ 1 34", ending(site, hog))
+    wait_in(site.node("agent-0"), "docker exec $(docker ps --quiet) test ! -e /dev/shm/hog")
+    output(site.ssh(f"condor_rm {hog}; touch large.go", **ada))
+    assert site.result("large", PATIENCE, **ada).split() == ["kept", "mine"]
+
+
+def test_two_jobs_share_a_core_equally_and_leave_no_process_and_mpirun_binds_none(site, ada):
+    for threads in (1, 4):
+        launch = f"{programs.ALLOWED_CORES}; mpirun -n 1 {programs.ALLOWED_CORES}; touch spin{threads}.ready"
+        site.submit(
+            f"spin{threads}", f"{launch}\n{programs.spins(threads, 30, 'spin.go')}\nsetsid -f sleep 6000", **ada
+        )
+    wait_in(site.node("schedd"), "[ -e /home/ada/spin1.ready -a -e /home/ada/spin4.ready ]")
+    wait_in(site.node("agent-0"), "[ $(pgrep -cfx 'python3 -') = 2 ]")
+    output(site.ssh("touch spin.go", **ada))
+    (*cores, one), (*more_cores, four) = (site.result(f"spin{count}", PATIENCE, **ada).splitlines() for count in (1, 4))
+    assert {*cores, *more_cores} == {"Cpus_allowed_list:\t0-1"} and len(cores) == len(more_cores) == 2
+    assert 0.75 < float(four) / float(one) < 1.33
+    wait_in(site.node("agent-0"), "! pgrep -fx 'sleep 6000' && ! find /sys/fs/cgroup -name 'job-*' | grep .", 60)
+
+
+def test_a_job_can_neither_leave_its_cgroup_nor_raise_a_limit_nor_pass_its_disk(site, ada):
+    script = """own=$(cut -d/ -f2- /proc/self/cgroup)
+        cat /sys/fs/cgroup/${own%/job/*}/pids.max /sys/fs/cgroup/$own/memory.max
+        for file in $(find /sys/fs/cgroup -type f -writable); do echo "${file#/sys/fs/cgroup/$own/}"; done
+        cat /var/lib/condor-mesos/tokens.d/token"""
+    site.submit("limits", script, "request_memory = 128", **ada)
+    fills = "fallocate -l 1G $_CONDOR_SCRATCH_DIR/large; sleep 6000"
+    hog = site.submit("fills", fills, "request_disk = 50 MB", **ada)
+    processes, memory, *writable = site.result("limits", PATIENCE, **ada).split()
+    assert (processes, int(memory), set(writable)) == ("4096", 128 * 2**20, {"cgroup.procs", "cgroup.subtree_control"})
+    assert re.fullmatch(r"5 \S+ 1 21", ending(site, hog))
+    output(site.ssh(f"condor_rm {hog}", **ada))
 
 
 def test_deploy_grows_the_data_volume_while_it_is_mounted(site):

@@ -19,7 +19,7 @@ printf 'virtio_pci\nvirtio_blk\n' >/usr/share/initramfs-tools/modules.d/virtio
 # Lower layers may name a mirror that ran only while they were built, so the stock image's sources are used.
 apt='apt-get -qq -o Dir::Etc::SourceList=/mnt/sources.list -o Dir::Etc::SourceParts=/dev/null'
 $apt update
-$apt install --no-install-recommends linux-image-cloud-amd64 udev apparmor libnss-myhostname
+$apt install --no-install-recommends linux-image-cloud-amd64 udev apparmor libnss-myhostname $more
 # This comes last, because it takes over /etc/resolv.conf.
 $apt install --no-install-recommends systemd-resolved
 $apt clean
@@ -47,9 +47,10 @@ FILES = {
 }
 
 
-def kernel_layer(below):
-    """What a virtual machine has and a container lacks, as a layer on these."""
-    return images.derive("vm-kernel", "", INSTALL, {images.stock() / "etc/apt": "/mnt"}, below=below)
+def kernel_layer(below, packages=()):
+    """What a virtual machine has and a container lacks, and the packages, as a layer on these."""
+    script = f"more='{' '.join(packages)}'{INSTALL}"
+    return images.derive("vm-kernel", "", script, {images.stock() / "etc/apt": "/mnt"}, below=below)
 
 
 def write(folder, layers):
@@ -82,14 +83,6 @@ def write_scratch(folder, docker_data):
     (folder / qemu.SCRATCH).unlink(missing_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as root:
         (inside := Path(root, "docker")).mkdir()
-        bound = (
-            "unshare",
-            "--mount",
-            "sh",
-            "-ec",
-            'mount --bind "$1" "$2"; shift 2; exec "$@"',
-            "-",
-            docker_data,
-            inside,
-        )
+        script = 'mount --bind "$1" "$2"; shift 2; exec "$@"'
+        bound = ("unshare", "--mount", "sh", "-ec", script, "-", docker_data, inside)
         system.run(*bound, "mke2fs", "-q", "-t", "ext4", "-d", root, folder / qemu.SCRATCH, SCRATCH_SIZE)
