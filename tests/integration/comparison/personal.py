@@ -91,7 +91,8 @@ class Personal:
             self.pool.hand_over(state / name)
         values = {"release": self.release, "folder": state, "user": account(), "port": self.pool.port("condor")}
         self.pool.write("etc/condor.conf", CONFIG.format(cpus=cpus, **values) + config)
-        command = as_user([str(self.release / "sbin/condor_master"), "-f"])
+        # Its jobs would inherit the signals that the tests' caller ignores.
+        command = ["env", "--default-signal", *as_user([str(self.release / "sbin/condor_master"), "-f"])]
         environment = {"CONDOR_CONFIG": str(self.pool.condor_config)}
         try:
             processes.spawn(self.pool, processes.Service("condor-master", command, bool, environment))
