@@ -196,7 +196,8 @@ def test_a_job_outlasts_a_reboot_of_the_schedd_node_whose_data_volume_comes_late
     output(site.ssh("touch go", **ada))
     site.result("long", PATIENCE, **ada)
     wait_for(lambda: site.job(job, "JobStatus") == "4", PATIENCE, interval=2)
-    assert site.job(job, "ExitCode NumJobStarts") == "0 1"
+    # HTCondor stores NumJobStarts only some minutes into a run, so the starts are counted in the job's log.
+    assert (site.job(job, "ExitCode"), output(site.ssh("grep -c 'Job executing' long.log", **ada))) == ("0", "1")
     assert output(site.ssh("cat progress", **ada)).split() == ["before", "after"]
 
 
