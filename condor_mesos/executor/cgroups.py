@@ -50,8 +50,10 @@ class JobCgroups:
 
     def gather(self, starter: int) -> None:
         """On v1, HTCondor moves a job into its cgroup only once it runs, and misses what it has started by then."""
+        if len(pids := members(f"{self._folders[0]}/job-{starter}")) < 2:
+            return  # Only the starter is there. This runs many times a second, so it is kept cheap.
         own = self._folders[0] / f"job-{starter}"
-        for pid in filter(is_a_jobs, members(own)):
+        for pid in filter(is_a_jobs, pids):
             for cgroup in [one for one in own.glob("condor_*") if members(one)]:
                 for folder in self._folders:
                     with contextlib.suppress(OSError):  # It has ended, or HTCondor does not use this hierarchy.
@@ -70,7 +72,18 @@ class JobCgroups:
 
 
 def below(folder: Path, starter: int) -> list[Path]:
-    return [Path(path) for path, _, _ in os.walk(folder / f"job-{starter}", topdown=False)]
+    return list(deepest_first(folder / f"job-{starter}"))
+
+
+def deepest_first(cgroup: Path) -> Iterator[Path]:
+    """Most cgroups have none below them, which their number of links shows without a listing of their many files."""
+    with contextlib.suppress(FileNotFoundError):
+        if cgroup.stat().st_nlink > 2:
+            with os.scandir(cgroup) as listing:
+                names = [entry.name for entry in listing if entry.is_dir()]
+            for name in names:
+                yield from deepest_first(cgroup / name)
+        yield cgroup
 
 
 def is_a_jobs(pid: int) -> bool:
@@ -81,9 +94,10 @@ def is_a_jobs(pid: int) -> bool:
         return False
 
 
-def members(cgroup: Path) -> list[int]:
+def members(cgroup: Path | str) -> list[int]:
     try:
-        return list(map(int, (cgroup / "cgroup.procs").read_bytes().split()))
+        with open(f"{cgroup}/cgroup.procs", "rb", buffering=0) as file:  # noqa: PTH123
+            return list(map(int, file.read().split()))
     except OSError:  # HTCondor has just removed it.
         return []
 

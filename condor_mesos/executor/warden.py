@@ -90,8 +90,8 @@ class Warden:
             self._look_at = now + STRANDED_SECONDS
 
     def _report_stranded(self) -> None:
-        before = self._stranded
-        self._stranded = {job for job in self._dues if starters.is_stranded(self._cgroups.processes(job.starter))}
+        before, older = self._stranded, (job for job in self._dues if job.began < self._listed_at - YOUNG_SECONDS)
+        self._stranded = {job for job in older if starters.is_stranded(self._cgroups.processes(job.starter))}
         slots = (starters.slot_of(self._root, job.starter) for job in self._stranded & before)
         self._policy.report_stranded(filter(None, slots))
 
@@ -99,13 +99,17 @@ class Warden:
         before, self._listed_at = self._listed_at, time.time() - CLOCK_SLACK
         for starter in self._cgroups.starters():
             job = self._jobs.setdefault(starter, Job(starter, before))
+            if job.ended:
+                continue
             if not (self._root / f"proc/{starter}").exists():
-                self._cgroups.kill(starter)
+                if job not in self._leaving:
+                    self._cgroups.kill(starter)
                 # It counts as ended a round later, when the kernel charges its pages to the cgroup that is left of it.
                 job.ended = job in self._leaving
                 self._leaving.add(job)
                 continue
-            if not self._cgroups.unified:  # A job may start late, and starts anew after each checkpoint.
+            # A job may start late, and starts anew after each checkpoint.
+            if not self._cgroups.unified and job.began < before - YOUNG_SECONDS:
                 self._cgroups.gather(starter)
             if job not in self._dues:
                 with contextlib.suppress(OSError):  # The starter has yet to make the sandbox.
@@ -136,12 +140,15 @@ class Warden:
         objects.sweep(jobs)
         used = self._files.sweep(jobs, self._listed_at, self._share(1) if space.free > space.reserve else 0)
         for job in over:
-            with contextlib.suppress(OSError):
+            try:
                 self._cgroups.remove(job.starter)
-                del self._jobs[job.starter]
-                self._dues.pop(job, None)
-                self._held.discard(job)
-                self._leaving.discard(job)
+            except OSError:
+                self._cgroups.kill(job.starter)
+                continue
+            del self._jobs[job.starter]
+            self._dues.pop(job, None)
+            self._held.discard(job)
+            self._leaving.discard(job)
         uses = {}
         for job in jobs:
             if job not in self._leaving and job not in self._held:
