@@ -220,6 +220,19 @@ def test_a_job_that_is_removed_by_force_frees_its_slot_when_it_ends(plain, when)
     plain.done(plain.submit())
 
 
+def test_each_job_has_its_account_beside_its_own_variables_also_after_an_edit(plain):
+    pool, body = plain.pool, 'echo "$USER $HOME $A"'
+    account = f"{pool.run('id', '-un').strip()} {plain.home}"
+    many = [plain.submit(body, jobs=2, environment='"A=$(Process)-$$(Cpus)"', **more) for more in ({}, {"max_idle": 1})]
+    edited = plain.submit(body, hold=True)
+    pool.run("condor_qedit", edited, "Environment", '"A=edited"')
+    pool.run("condor_release", edited)
+    assert plain.done(edited) == f"{account} edited\n"
+    wait_for(lambda: all(len(pool.history(cluster)) == 2 for cluster in many), interval=0.5)
+    said = [(plain.home / f"{cluster}.{process}.out").read_text() for cluster in many for process in (0, 1)]
+    assert said == 2 * [f"{account} 0-1\n", f"{account} 1-1\n"]
+
+
 def test_a_program_of_the_system_is_the_workers_own_in_a_sandbox_too(plain):
     python = {"executable": "/usr/bin/python3", "arguments": "\"-c 'import sys; print(sys.executable)'\""}
     assert plain.done(plain.submit(**python, transfer_output_remaps='"a = b"')) == "/usr/bin/python3\n"
