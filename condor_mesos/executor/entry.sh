@@ -56,6 +56,9 @@ if [ $# -gt 2 ]; then
     done
     chmod 755 "$home"/*.sh
     mkdir -p -m 1777 "$home/images"
+    # HTCondor tests Apptainer on this image. A node's unpacked HTCondor lacks the empty folders that it needs.
+    sample=$release/libexec/condor/singularity_test_sandbox
+    [ ! -d "$sample" ] || mkdir -p "$sample/dev" "$sample/proc" 2>/dev/null || true
     # A shared folder may lie below the image's /root.
     [ "$(stat -c %d /root)" != "$(stat -c %d /)" ] || chmod o+x /root
     {
