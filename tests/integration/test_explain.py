@@ -187,7 +187,7 @@ def ended_jobs_and_workers(pool, worker, running):
 
 
 def a_failed_start(pool):
-    script = 'echo "no licence" >/var/lib/condor-mesos/private/log/MasterLog; echo "libfoo.so is missing" >&2; exit 1'
+    script = 'echo "no licence" >"$(condor_config_val LOG)/MasterLog"; echo "libfoo.so is missing" >&2; exit 1'
     (master := pool.shared / "condor_master").write_text(f"#!/bin/sh\n{script}\n")
     master.chmod(0o755)
     volumes = [*pool.settings.worker_volumes, f"{master}:/usr/local/sbin/condor_master:ro"]
