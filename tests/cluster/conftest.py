@@ -17,17 +17,23 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def cloud(request, tmp_path_factory):
-    """Every test talks from its hub. TEST_CLOUD names the folder of one that `tests.cluster.rig up` has started."""
+def started_cloud(request, tmp_path_factory):
+    """TEST_CLOUD names the folder of one that `tests.cluster.rig up` has started."""
     require(os.geteuid() == 0, "needs root, for the namespaces of a cloud and its nodes")
     if any(item.path.name == "test_horizon.py" for item in request.session.items):
         horizon.prepare()
     running = os.environ.get("TEST_CLOUD")
     cloud = Cloud.attach(running) if running else Cloud.start(tmp_path_factory.mktemp("cloud"), image.prebuilt())
-    with cloud.enter():
-        yield cloud
+    yield cloud
     if not running:
         cloud.stop()
+
+
+@pytest.fixture(scope="module")
+def cloud(started_cloud):
+    """The module's tests talk from its hub, which has no route out. A later module may need the machine's network."""
+    with started_cloud.enter():
+        yield started_cloud
 
 
 @pytest.fixture(scope="module")

@@ -80,7 +80,7 @@ def test_a_plain_stack_update_changes_the_pools_and_a_vm_that_never_joins_leaves
     wait_for(lambda: site.status().get("vms") == [] and len(site.servers()) == 2, 240, interval=2)
     before = {name: site.server_ids()[name] for name in ("master-0", "schedd")}
     pools = {"bad": {"flavor": "m1.small", "min": 1, "bootstrap": "echo no licence server; exit 3"}}
-    changes = {"pools": pools, "settings": SETTINGS | {"machine_join_timeout": 45}}
+    changes = {"pools": pools, "settings": SETTINGS | {"machine_join_timeout": 90}}
     flags = (f"--parameter={name}={json.dumps(value)}" for name, value in changes.items())
     site.openstack("stack", "update", "--wait", "--existing", *flags, site.name)
     site.prompt_nodes()
