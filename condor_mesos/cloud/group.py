@@ -138,7 +138,8 @@ class HeatGroup:
         known = {server_id: roll.vms[name] for name, server_id in roll.raw.server_ids.items()}
         for server in servers.values():
             if vm := known.get(server.id) or members.read(server.metadata or {}, self._stack.id):
-                found[vm.name] = Instance(vm, server.id, first_address(server), server.status in STOPPED)
+                stopped, scheduling = server.status in STOPPED, server.task_state == "scheduling"
+                found[vm.name] = Instance(vm, server.id, first_address(server), stopped, scheduling)
         return found
 
     def hardware(self, pools: Mapping[str, Pool]) -> dict[str, Hardware]:

@@ -33,6 +33,7 @@ class Instance(NamedTuple):
     id: str
     address: str
     stopped: bool
+    scheduling: bool = False  # Nova lists it, but has yet to find it a host, and does not count it in the quota's use.
 
 
 class Group(Protocol):

@@ -142,8 +142,10 @@ def listing(roll: Roll, instances: Mapping[str, Instance]) -> list[Vm]:
     vms = {name: instance.vm for name, instance in instances.items()} | dict(roll.vms)
 
     def server(name: str) -> Server:
-        if instance := instances.get(name):
-            return Server.GONE if instance.stopped else Server.PRESENT
-        return Server.GONE if name in roll.built else Server.PENDING
+        if not (instance := instances.get(name)):
+            return Server.GONE if name in roll.built else Server.PENDING
+        if instance.stopped:
+            return Server.GONE
+        return Server.PENDING if instance.scheduling else Server.PRESENT
 
     return [replace(vm, server=server(name)) for name, vm in vms.items()]

@@ -101,8 +101,13 @@ def test_20_whole_vm_jobs_and_quota_for_20_are_ordered_in_one_update(site, pool)
 
 
 def test_a_quota_of_20_cores_gives_five_vms_no_failed_create_and_the_quota_as_the_reason(site, pool):
+    """Nova lists a server before it counts it in the quota's use, so its scheduler is held for some passes."""
     with quota(site, cores=20 + sum(server.flavor.vcpus for server in site.servers().values())):
-        pool.submit(100)
+        with site.cloud.scheduler_held():
+            pool.submit(100)
+            until(pool, lambda: sum(server.status == "BUILD" for server in site.servers().values()) >= 5)
+            for _ in range(3):
+                pool.tick()
         until(pool, lambda: len(pool.idle) == 80 and settled(pool))
         (waiting,) = pool.leader.status()["waiting"]
         assert (len(pool.vms), waiting["code"], "quota of cores" in waiting["reason"]) == (5, "quota", True)

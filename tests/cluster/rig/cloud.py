@@ -150,6 +150,14 @@ class Cloud:
     def forget_connections(self):
         self.call("forget_flows")
 
+    @contextlib.contextmanager
+    def scheduler_held(self):
+        (mark := self.folder / layout.SCHEDULER_HELD).touch()
+        try:
+            yield
+        finally:
+            mark.unlink()
+
     def call(self, action, **arguments):
         return control.call(self.folder, action, **arguments)
 

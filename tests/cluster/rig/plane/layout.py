@@ -21,6 +21,7 @@ URLS = {name: f"http://{ADDRESS}:{port}" for name, port in PORTS.items()}
 AUTH_URL = URLS["keystone"] + "/v3"
 SERVICES = ("neutron", "keystone", "nova", "heat", "cinder", "glance", "placement")
 HOSTS = ("host1", "host2", "host3")
+SCHEDULER_HELD = "scheduler-held"  # While the cloud's folder has this file, Nova finds no server a host.
 IMAGE_PROPERTY = "boots"
 
 

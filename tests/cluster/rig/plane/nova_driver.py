@@ -4,16 +4,24 @@ from types import SimpleNamespace
 from unittest.mock import ANY
 
 from nova import exception
+from nova.scheduler.client.query import SchedulerQueryClient
 from nova.virt import block_device, driver, fake
 
-from . import control
-from .layout import HOME, IMAGE_PROPERTY
+from . import control, launch
+from .layout import HOME, IMAGE_PROPERTY, SCHEDULER_HELD
 
 
 def install():
     fake.NodeDriver = NodeDriver  # Nova loads drivers only from below nova.virt.
     # It tells the driver of a detach only if the server is on CONF.host, and this process is every host.
     block_device.CONF = SimpleNamespace(host=ANY, cinder=block_device.CONF.cinder)
+    select = SchedulerQueryClient.select_destinations
+
+    def select_unless_held(*arguments, **options):
+        launch.wait_until(lambda: not (HOME / SCHEDULER_HELD).exists(), "The test that holds the scheduler")
+        return select(*arguments, **options)
+
+    SchedulerQueryClient.select_destinations = select_unless_held
 
 
 def tell(action, instance, **arguments):
