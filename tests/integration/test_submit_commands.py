@@ -75,6 +75,8 @@ def test_a_manifest_comes_back(pool):
         ({"when_to_transfer_output": "ON_SUCCESS"}, True),
         ({"encrypt_output_files": "res.txt"}, True),
         ({"manifest": True}, True),
+        ({"output": "/dev/null"}, False),
+        ({"output": "/dev/shm/out"}, True),
         ({"starter_log": "starter.log"}, True),
     ],
     ids=str,

@@ -212,3 +212,29 @@ def test_an_agent_whose_scratch_volume_comes_late_after_a_reboot_rejoins_and_run
     site.submit("again", "cat /proc/self/attr/current ~/mine", **ada)
     assert site.result("again", PATIENCE, **ada).splitlines() == ["docker-default (enforce)", "written"]
     assert shell(agent, worker_image) == before
+
+
+def test_a_job_in_its_own_image_has_the_same_limits(site, ada):
+    site.set(container_jobs=True)
+    output(site.deploy())
+    build = """tools=$(echo /bin/{bash,cat,fallocate,head,setsid,sleep,tail}); mkdir -p image/{etc,dev,proc,sys,tmp}
+        cp -L --parents $tools $(ldd $tools | grep -o '/[^ ]* (' | cut -d' ' -f1 | sort -u) image
+        echo 'Only in the image' >image/etc/os-release"""
+    output(site.ssh(build, **ada))
+    contained = ("container_image = image/", "request_memory = 128")
+    script = """cat /etc/os-release; before=$(cat /proc/self/cgroup); shopt -s globstar
+        for file in /sys/fs/cgroup/**/{cgroup.procs,memory.max,pids.max}; do echo 0 2>/dev/null >$file; done
+        [ "$before" = "$(cat /proc/self/cgroup)" ] && echo stayed
+        cat /var/lib/condor-mesos/tokens.d/token; setsid -f sleep 6000; exit 137"""
+    inside = site.submit("inside", script, *contained, **ada)
+    hogs = {
+        site.submit("memory", "exec tail /dev/zero", *contained, **ada): 34,
+        site.submit("shm", "exec head -c 600M /dev/zero >/dev/shm/hog", *contained, **ada): 34,
+        site.submit("disk", "fallocate -l 1G /tmp/large; sleep 6000", *contained, "request_disk = 50 MB", **ada): 21,
+    }
+    assert site.result("inside", PATIENCE, **ada).splitlines() == ["Only in the image", "stayed"]
+    assert ending(site, inside).startswith("4 137 1")
+    for hog, code in hogs.items():
+        assert re.fullmatch(rf"5 \S+ 1 {code}", ending(site, hog))
+    left = "docker exec $(docker ps --quiet) find /dev/shm/hog /tmp/large 2>/dev/null | grep ."
+    wait_in(site.node("agent-0"), f"! pgrep -fx 'sleep 6000' && ! {left}", 60)
