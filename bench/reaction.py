@@ -49,9 +49,23 @@ def single() -> list[Row]:
             memory.values.append(megabytes([pool.executor(name)]))
             rig.clear_queue(pool)
             pool.wait_until_empty()
+    return [floor, near_floor(ours, floor), to_docker, executor.under(150), memory.under(35)]
+
+
+def single_container() -> list[Row]:
+    floor, ours = Row("One container job: its worker started by hand"), Row("One container job: condor-mesos")
+    with rig.local_pool(container_jobs=True) as pool:
+        for _ in range(TRIES + 2):
+            by_hand(pool, floor, 1, 1)
+            through_mesos(pool, ours, 1, 1)
+            rig.clear_queue(pool)
+            pool.wait_until_empty()
+    return [floor, near_floor(ours, floor)]
+
+
+def near_floor(ours: Row, floor: Row) -> Row:
     gap = ours.median - floor.median
-    ours.must(f"at most 0.5 s above by hand ({gap:+.2f} s)", gap <= 0.5)
-    return [floor, ours, to_docker, executor.under(150), memory.under(35)]
+    return ours.must(f"at most 0.5 s above by hand ({gap:+.2f} s)", gap <= 0.5)
 
 
 def ramp() -> list[Row]:

@@ -14,12 +14,14 @@ from condor_mesos.condor.tokens import Signer
 from condor_mesos.executor.docker import Container
 from condor_mesos.executor.spec import Spec
 from condor_mesos.executor.workdir import Workdir
+from condor_mesos.local.install import install_image
 from condor_mesos.node.condor import ACCOUNTS, worker_config
 from condor_mesos.planner.resources import Resources
 from condor_mesos.planner.snapshot import Worker
 from tests.harness import LocalPool, wait_for
 
 SIZE = Resources(cpus=1, memory=512, disk=1024)
+WAIT = "exec sleep 1000"
 
 
 @contextmanager
@@ -49,11 +51,23 @@ def stamp_executors(pool: LocalPool) -> Callable[[str], float]:
     return lambda name: float((pool.folder / name).read_text())
 
 
+def image_folder(home: Path) -> Path:
+    """The files of the worker image, as a container image for jobs."""
+    if not (folder := home / "image").exists():
+        folder.mkdir()
+        subprocess.run(["tar", "-xf", install_image()[1], "-C", folder], check=True)
+    return folder
+
+
 def time_to_start(
     pool: LocalPool, jobs: int = 1, running: int = 1, at_submit: Callable[[], object] = lambda: None
 ) -> tuple[float, float]:
     """When `condor_submit` was called, and the seconds from then until `running` jobs had begun."""
-    description, before = pool.description("exec sleep 1000", jobs), len(pool.start_times())
+    commands = {}
+    if pool.settings.container_jobs:
+        commands = {"container_image": f"{image_folder(pool.pool.home)}/", "initialdir": pool.pool.home}
+        commands["executable"] = shutil.copy(pool.script(WAIT), pool.pool.home)
+    description, before = pool.description(WAIT, jobs, **commands), len(pool.start_times())
     began = time.time()
     at_submit()
     pool.run("condor_submit", stdin=description)
@@ -80,6 +94,7 @@ def hand_spec(pool: LocalPool) -> Spec:
         volumes=settings.worker_volumes,
         shared=tuple(settings.shared_volumes),
         accounts=str(pool.pool.home / ACCOUNTS),
+        containers=settings.container_jobs,
     )
 
 

@@ -4,8 +4,12 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from bench.results import Row
+from bench.rig import image_folder
+from condor_mesos.local.install import apptainer
+from condor_mesos.local.install.cache import ensure
 from tests.harness import LocalPool, wait_for
 from tests.integration.comparison.personal import Personal
 
@@ -18,32 +22,55 @@ transfer_executable = false
 request_memory = 128
 initialdir = {log.parent}
 log = {log}
+{container}
 queue {count}
 """
 SUCCESS = "Normal termination (return value 0)"
+CONTAINER = "container_image = {folder}/\ntransfer_container = false"
+# Our workers have the same Apptainer, and leave out the same two steps.
+APPTAINER = """
+SINGULARITY = {program}
+SINGULARITY_USE_PID_NAMESPACES = false
+SINGULARITY_RUN_TEST_BEFORE_JOB = false
+"""
+# Debian's HTCondor lacks the sample images with which it tests Apptainer as it starts, and expects status 37 of them.
+PASSES_THE_TEST = '#!/bin/sh\ncase "$*" in *exit_37*) exit 37 ;; esac\nexec {folder}/env/bin/apptainer "$@"\n'
 
 Site = LocalPool | Personal
 
 
+def with_apptainer(folder: Path) -> str:
+    """The personal HTCondor's configuration for container jobs."""
+    ensure(programs := apptainer.programs())
+    (program := folder / "apptainer").write_text(PASSES_THE_TEST.format(folder=programs.folder))
+    program.chmod(0o755)
+    return APPTAINER.format(program=program)
+
+
 @contextmanager
-def sites() -> Iterator[tuple[Personal, LocalPool]]:
+def sites(containers: bool) -> Iterator[tuple[Personal, LocalPool]]:
     with tempfile.TemporaryDirectory(prefix="condor-mesos-bench-") as folder:
-        ours = LocalPool(folder)
+        ours, config = LocalPool(folder), with_apptainer(Path(folder)) if containers else ""
         try:
-            ours.up(worker_runtime="docker", agents=1, agent_cpus=SLOTS, worker_idle_timeout=3600)
-            with Personal(f"{folder}/plain").running(SLOTS) as plain:
+            ours.up(
+                worker_runtime="docker", agents=1, agent_cpus=SLOTS, worker_idle_timeout=3600, container_jobs=containers
+            )
+            with Personal(f"{folder}/plain").running(SLOTS, config) as plain:
+                # In a container, the account loses its right to pass through root's folders.
+                for parent in [one for one in plain.pool.home.parents if one.is_relative_to(folder)]:
+                    parent.chmod(0o711)
                 yield plain, ours
         finally:
             ours.down()
 
 
-def run(site: Site, count: int, program: str, arguments: str) -> float:
+def run(site: Site, count: int, program: str, arguments: str, contained: bool) -> float:
     """Seconds from the submit to the last job's end. It watches the log, since asking the schedd would slow it."""
     log = site.pool.home / f"{time.monotonic_ns()}.log"
+    container = CONTAINER.format(folder=image_folder(site.pool.home)) if contained else ""
+    description = JOBS.format(count=count, program=program, arguments=arguments, log=log, container=container)
     began = time.monotonic()
-    result = site.attempt(
-        "condor_submit", stdin=JOBS.format(count=count, program=program, arguments=arguments, log=log)
-    )
+    result = site.attempt("condor_submit", stdin=description)
     assert result.returncode == 0, result.stderr
     wait_for(lambda: log.read_text().count(SUCCESS) == count, timeout=600, interval=0.1)
     return time.monotonic() - began
@@ -55,18 +82,23 @@ def settle(site: Site) -> None:
     wait_for(lambda: site.attempt(*free).stdout.split() == [str(SLOTS)], interval=0.5)
 
 
-def throughput() -> list[Row]:
+def container_throughput() -> list[Row]:
+    return throughput(contained=True)
+
+
+def throughput(contained: bool = False) -> list[Row]:
     rows = []
-    with sites() as both:
+    with sites(contained) as both:
         for site in both:
-            run(site, SLOTS, "/bin/true", "")
+            run(site, SLOTS, "/bin/true", "", contained)
             settle(site)
         for name, load in LOADS.items():
-            plain, ours = Row(f"{name}, {SLOTS} slots: plain HTCondor"), Row(f"{name}, {SLOTS} slots: condor-mesos")
+            title = f"{name}{' in a container' if contained else ''}, {SLOTS} slots"
+            plain, ours = Row(f"{title}: plain HTCondor"), Row(f"{title}: condor-mesos")
             for _ in range(TRIES):
                 for site, row in zip(both, (plain, ours), strict=True):
                     with row.counting_cpu():
-                        row.values.append(run(site, *load))
+                        row.values.append(run(site, *load, contained))
                     settle(site)
             share = plain.median / ours.median
             rows += plain, ours.must(f"{TARGET:.0%} of plain's throughput ({share:.0%})", share >= TARGET)
