@@ -1,5 +1,6 @@
 """Short jobs on workers that are already up, beside a personal HTCondor with as many slots on the same cores."""
 
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -42,7 +43,8 @@ Site = LocalPool | Personal
 def with_apptainer(folder: Path) -> str:
     """The personal HTCondor's configuration for container jobs."""
     ensure(programs := apptainer.programs())
-    (program := folder / "apptainer").write_text(PASSES_THE_TEST.format(folder=programs.folder))
+    shutil.copytree(programs.folder / "env", folder / "env", symlinks=True)  # The cache may be closed to the account.
+    (program := folder / "apptainer").write_text(PASSES_THE_TEST.format(folder=folder))
     program.chmod(0o755)
     return APPTAINER.format(program=program)
 
@@ -57,7 +59,7 @@ def sites(containers: bool) -> Iterator[tuple[Personal, LocalPool]]:
             )
             with Personal(f"{folder}/plain").running(SLOTS, config) as plain:
                 # In a container, the account loses its right to pass through root's folders.
-                for parent in [one for one in plain.pool.home.parents if one.is_relative_to(folder)]:
+                for parent in [one for one in plain.pool.folder("condor").parents if one.is_relative_to(folder)]:
                     parent.chmod(0o711)
                 yield plain, ours
         finally:
