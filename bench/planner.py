@@ -8,7 +8,7 @@ import time
 from condor_mesos.planner import plan
 from condor_mesos.planner.profile import Profile, profiles_of
 from condor_mesos.planner.resources import Resources, total
-from condor_mesos.planner.snapshot import Agent, CondorView, Offer, Shape, Slot, Snapshot, State, Verdict, Worker
+from condor_mesos.planner.snapshot import Agent, CondorView, Offer, Shape, Slot, Snapshot, TaskState, Verdict, Worker
 from condor_mesos.settings import Settings
 
 NOW = 1_000_000.0
@@ -32,7 +32,7 @@ def workers_on(agent: Agent, profile: Profile, count: int, rng: random.Random) -
             *(f"{agent.id}-{number}", agent.id, agent.hostname, agent.pool, profile.key, profile.kind, size, size),
             launched_at=NOW - (5 if starting else 3600),
             changed_at=NOW - 5,
-            state=State.STARTING if starting else State.RUNNING,
+            state=TaskState.STARTING if starting else TaskState.RUNNING,
             gpu_ids=(f"GPU-{number}",) if size.gpus else (),
             joined=not starting,
         )

@@ -13,8 +13,8 @@ from condor_mesos.planner.resources import Resources
 from condor_mesos.planner.snapshot import Agent
 from condor_mesos.scheduler import events
 from condor_mesos.scheduler.core import Core
-from condor_mesos.scheduler.state import State
-from condor_mesos.scheduler.store import Store
+from condor_mesos.scheduler.store.state import StoredState
+from condor_mesos.scheduler.store.zookeeper import Store
 from tests.harness import wait_for
 from tests.unit import builders
 
@@ -59,7 +59,7 @@ def adoption() -> list[Row]:
         agents = [Agent(f"id-{n}", f"agent-{n}", "default", Resources(8, 16384, 80_000)) for n in range(1000)]
         workers = [builders.worker(f"wn-{n}", agents[n // 5], settings, at=time.time()) for n in range(5000)]
         with Store(settings) as store:
-            store.save(State(workers={worker.name: worker for worker in workers}))
+            store.save(StoredState(workers={worker.name: worker for worker in workers}))
         for _ in range(TRIES):
             with Store(settings) as store, row.counting_cpu():
                 assert store.leads()

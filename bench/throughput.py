@@ -9,8 +9,8 @@ from pathlib import Path
 
 from bench.results import Row
 from bench.rig import image_folder
-from condor_mesos.local.install import apptainer
-from condor_mesos.local.install.cache import ensure
+from condor_mesos.software import apptainer
+from condor_mesos.software.cache import ensure
 from tests.harness import LocalPool, wait_for
 from tests.integration.comparison.personal import Personal
 

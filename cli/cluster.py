@@ -12,7 +12,7 @@ import click
 
 from condor_mesos.cli import options, view
 from condor_mesos.errors import DeployError
-from condor_mesos.settings_file import PREFIX
+from condor_mesos.settings.file import PREFIX
 
 identity = click.option(
     "--identity",

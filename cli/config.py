@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from condor_mesos import settings_file
 from condor_mesos.cli import options
+from condor_mesos.settings import file as settings_file
 
 
 @click.group(epilog="Example: condor-mesos config sample > settings.yaml")

@@ -14,7 +14,7 @@ from click.shell_completion import get_completion_class
 from condor_mesos.cli import operate, options, view
 from condor_mesos.condor.messages import JOB_ADVICE, JOB_ID
 from condor_mesos.mesos.subscription import Json
-from condor_mesos.settings_file import PREFIX
+from condor_mesos.settings.file import PREFIX
 from condor_mesos.web import relay
 from condor_mesos.web.client import Client
 

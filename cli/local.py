@@ -8,12 +8,12 @@ from pathlib import Path
 
 import click
 
-from condor_mesos import settings_file
 from condor_mesos.cli import view
 from condor_mesos.errors import LocalPoolError
 from condor_mesos.local import processes
 from condor_mesos.local.pool import Pool, Size, as_user
-from condor_mesos.units import count, parse_size
+from condor_mesos.settings import file as settings_file
+from condor_mesos.settings.units import count, parse_size
 
 directory_option = click.option(
     "--dir", "directory", type=click.Path(path_type=Path), required=True, metavar="D", help="The pool's folder."

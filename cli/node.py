@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from condor_mesos import settings_file
+from condor_mesos.settings import file as settings_file
 
 ROLES = ("master", "agent", "schedd", "balancer")
 

@@ -12,10 +12,10 @@ from urllib.parse import quote
 
 import click
 
-from condor_mesos import settings_file
 from condor_mesos.cli import options, view
 from condor_mesos.errors import CondorMesosError, UnavailableError
 from condor_mesos.mesos.subscription import Json
+from condor_mesos.settings import file as settings_file
 from condor_mesos.web.client import Client
 
 REFRESH_SECONDS = 1

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from condor_mesos.settings import Settings
-from condor_mesos.settings_file import NODE_SETTINGS, PREFIX, SECRETS
+from condor_mesos.settings.file import NODE_SETTINGS, PREFIX, SECRETS
 
 if TYPE_CHECKING:
-    from condor_mesos.cloud.stack import Stack
+    from condor_mesos.cloud.heat.stack import Stack
 
 Command = Callable[..., None]
 
@@ -43,7 +43,7 @@ def print_json(value: object) -> None:
 def find_stack(name: str, cloud: str | None) -> "Stack":
     """OpenStack's clients take a second to import, so only the commands that need them do."""
     from condor_mesos.cloud import login
-    from condor_mesos.cloud.stack import Stack
+    from condor_mesos.cloud.heat.stack import Stack
     from condor_mesos.deploy.request import ours
 
     return ours(Stack.named(login.log_in(cloud), name))

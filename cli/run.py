@@ -17,8 +17,8 @@ def run(config: Path | None, flags: dict[str, str]) -> None:
     it changes, and on SIGHUP. Stopping the framework leaves every worker and job running.
     """
     from condor_mesos import logs
-    from condor_mesos.scheduler.daemon import Daemon
-    from condor_mesos.scheduler.reload import LiveSettings
+    from condor_mesos.scheduler.leadership.daemon import Daemon
+    from condor_mesos.scheduler.leadership.reload import LiveSettings
     from condor_mesos.web import api
 
     settings = LiveSettings(config, flags)

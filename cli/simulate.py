@@ -5,14 +5,14 @@ from pathlib import Path
 import click
 from rich.table import Column, Table
 
-from condor_mesos import settings_file
 from condor_mesos.cli import options, view
 from condor_mesos.errors import TraceError
 from condor_mesos.settings import Settings
+from condor_mesos.settings import file as settings_file
+from condor_mesos.settings.units import format_duration, parse_duration
 from condor_mesos.simulate import report, trace
 from condor_mesos.simulate.replay import replay
 from condor_mesos.simulate.scenario import BOOT_SECONDS, scenario
-from condor_mesos.units import format_duration, parse_duration
 
 ROWS = {
     "jobs": ("Jobs run", "{:,}"),

@@ -8,10 +8,10 @@ import click
 
 from condor_mesos.cli import options
 from condor_mesos.errors import CloudError, DeployError
-from condor_mesos.units import parse_duration
+from condor_mesos.settings.units import parse_duration
 
 if TYPE_CHECKING:
-    from condor_mesos.cloud.stack import Stack
+    from condor_mesos.cloud.heat.stack import Stack
     from condor_mesos.deploy.checks import Findings
 
 EXAMPLES = sorted(file.stem for file in Path(options.__file__).parent.with_name("heat").glob("environments/*.yaml"))

@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from condor_mesos.mesos.subscription import Json
-from condor_mesos.units import count
+from condor_mesos.settings.units import count
 
 SIZES = ("cpus", "memory", "gpus")
 COLOURS = {"running": "green", "ready": "green", "starting": "cyan", "retiring": "yellow", "draining": "yellow"}

@@ -1,5 +1,25 @@
 """The errors that reach a user. Each message names the cause and the fix."""
 
+from typing import Self
+
+
+class Advice(str):
+    """A message whose cause and remedy can be had apart. It stays so as the text of an error."""
+
+    cause: str
+    remedy: str
+
+    def __new__(cls, cause: str, remedy: str) -> Self:
+        advice = super().__new__(cls, f"{cause}. {remedy}.")
+        advice.cause, advice.remedy = cause, remedy
+        return advice
+
+    def __str__(self) -> str:
+        return self
+
+    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
+        return self.cause, self.remedy
+
 
 class CondorMesosError(Exception):
     """The command line prints these without a traceback."""

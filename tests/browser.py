@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 from waitress.server import create_server
 
-from condor_mesos.local.install.cache import locked
+from condor_mesos.software.cache import locked
 
 PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 # Browsers trust loopback, and tell it more. By this name it is an ordinary server on plain HTTP.

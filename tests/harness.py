@@ -14,12 +14,12 @@ from pathlib import Path
 import consul
 import psutil
 
-from condor_mesos import settings_file
 from condor_mesos.errors import UnavailableError
 from condor_mesos.local import processes, services
 from condor_mesos.local.pool import Pool, Size, as_user
 from condor_mesos.mesos.operator import Operator
-from condor_mesos.scheduler.store import make_client
+from condor_mesos.scheduler.store.zookeeper import make_client
+from condor_mesos.settings import file as settings_file
 from condor_mesos.web.client import Client
 
 CLI = [sys.executable, "-m", "condor_mesos"]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from condor_mesos.local.install import debian
+from condor_mesos.software import debian
 
 
 @dataclass(frozen=True)

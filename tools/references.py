@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 import yaml
 
-from condor_mesos import settings_file
 from condor_mesos.cli.main import main
+from condor_mesos.settings import file as settings_file
 
 ROOT = Path(__file__).parent.parent
 INTRODUCTION = """# Parameters

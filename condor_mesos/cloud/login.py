@@ -15,8 +15,8 @@ import openstack.exceptions
 from heatclient import exc as heat_errors
 from heatclient.client import Client
 
-from condor_mesos.cloud.roll import RefusedError
-from condor_mesos.errors import CloudError
+from condor_mesos.cloud.provider import RefusedError
+from condor_mesos.errors import Advice, CloudError
 from condor_mesos.node.document import Document
 
 TIMEOUT = 120
@@ -79,9 +79,8 @@ def as_master(document: Document, ca: Path | None) -> Session:
     try:
         return Session(connection)
     except (LoginError, MissingError):
-        raise LoginError(
-            "The cloud rejects the stack's application credential. `condor-mesos credential rotate` gives it a new one."
-        ) from None
+        remedy = "`condor-mesos credential rotate` gives it a new one"
+        raise LoginError(Advice("The cloud rejects the stack's application credential", remedy)) from None
 
 
 def ask_password(prompt: str = "Password: ") -> str:
@@ -98,7 +97,7 @@ def asking(purpose: str) -> Iterator[None]:
     except (keystoneauth1.exceptions.AuthPluginException, openstack.exceptions.ConfigException) as error:
         raise LoginError(f"Cannot {purpose}: {str(error).rstrip('.')}. {HOW}") from None
     except (keystoneauth1.exceptions.Unauthorized, heat_errors.HTTPUnauthorized):
-        raise LoginError(f"Cannot {purpose}: the cloud rejects the login. Check it, or renew it.") from None
+        raise LoginError(Advice(f"Cannot {purpose}: the cloud rejects the login", "Check it, or renew it")) from None
     except openstack.exceptions.DuplicateResource:
         raise AmbiguousError(f"Cannot {purpose}: several have that name. Give an id.") from None
     except (heat_errors.HTTPBadRequest, heat_errors.HTTPOverLimit) as error:

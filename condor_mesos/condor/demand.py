@@ -8,9 +8,10 @@ import htcondor2
 from classad2 import ClassAd
 
 from condor_mesos.condor.ads import has, source, text, whole
-from condor_mesos.condor.limits import USER_LIMIT_REACHED, Allowances
+from condor_mesos.condor.limits import Allowances
 from condor_mesos.condor.matching import CONTAINERS, REQUESTS, Matcher
 from condor_mesos.errors import UnavailableError
+from condor_mesos.planner.reasons import UserLimit
 from condor_mesos.planner.snapshot import Shape, Verdict
 
 # Scheduler and local universe jobs, DAGMan among them, run beside the schedd; grid jobs run elsewhere.
@@ -62,7 +63,7 @@ class Demand:
                 demand, held_back = allowances.take(text(group, "ConcurrencyLimits"), demand)
             before = self._shapes.get(key)
             grew_at = before.grew_at if before and demand <= before.demand else now
-            standing = priorities.get(user := user_of(group), 0), user, USER_LIMIT_REACHED in held_back
+            standing = priorities.get(user := user_of(group), 0), user, isinstance(held_back, UserLimit)
             shapes[key] = Shape(key, job_ids, idle, demand, grew_at, verdicts, held_back, *standing)
         self._shapes = shapes
         return list(shapes.values())

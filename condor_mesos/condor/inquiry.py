@@ -13,8 +13,8 @@ from condor_mesos.condor.ads import source, text, value, whole
 from condor_mesos.condor.demand import IDLE, SHAPE, first_job, identify
 from condor_mesos.condor.matching import HOST_ATTRIBUTES, Model, holds, learned_ad, references
 from condor_mesos.condor.messages import Findings, Jobs, Offers, Question
-from condor_mesos.planner.pools import NEW_HOST
 from condor_mesos.planner.snapshot import Shape
+from condor_mesos.planner.vms.pools import NEW_HOST
 
 STATES = {1: "idle", 2: "running", 3: "removed", 4: "finished", 5: "held", 6: "running", 7: "suspended"}
 FATE = ["JobStatus", "HoldReason", "HoldReasonCode", "RemoveReason", "ExitBySignal", "ExitCode", "ExitSignal"]

@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
+from condor_mesos.planner import reasons
 from condor_mesos.settings import USER_LIMIT
 
-USER_LIMIT_REACHED = "their owner has reached max_cores_per_user"
 MOST_UNITS = 1e15  # A longer number could read as infinity, which no arithmetic here survives.
 
 
@@ -34,9 +34,8 @@ class Allowances:
             limit = self._limit(name)
             if (limit - self._used[name]) / weight < jobs:
                 jobs = int(max(0, (limit - self._used[name]) / weight))
-                reason = f"the concurrency limit {name} ({limit:g}) is reached"
-                if name.startswith(f"{USER_LIMIT}."):
-                    reason = f"{USER_LIMIT_REACHED} ({limit:g})"
+                by_user = name.startswith(f"{USER_LIMIT}.")
+                reason = reasons.UserLimit(limit=limit) if by_user else reasons.Limit(name=name, limit=limit)
         self._spend(units, jobs)
         return jobs, reason
 

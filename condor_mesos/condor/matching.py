@@ -10,10 +10,11 @@ from classad2 import ClassAd, ExprTree
 
 from condor_mesos.condor import clauses
 from condor_mesos.condor.messages import Question, ad_key
+from condor_mesos.planner import reasons
 from condor_mesos.planner.profile import Profile
 from condor_mesos.planner.resources import SMALLEST_JOB, Resources
 from condor_mesos.planner.snapshot import Verdict
-from condor_mesos.units import count
+from condor_mesos.settings.units import count
 
 PARALLEL_UNIVERSE = 11
 # Each request, and its factor to the planner's units.
@@ -28,9 +29,9 @@ ADVICE = {
     ),
     "HasDocker": "they were submitted before container_jobs was set, so submit them again",
 }
-UNREADABLE = (
-    "their requirements or requests cannot be evaluated; "
-    "submit them again with fewer conditions, from a file that is saved as UTF-8"
+UNREADABLE = reasons.BadRequest(
+    fault="their requirements or requests cannot be evaluated",
+    remedy="submit them again with fewer conditions, from a file that is saved as UTF-8",
 )
 # What nearly every worker advertises. Until one has been seen, these can accept a job but never refuse it.
 LIKELY = {
@@ -118,18 +119,22 @@ class Matcher:
 
     def _verdict(self, job: ClassAd, profile: Profile) -> Verdict:
         if job.get("JobUniverse") == PARALLEL_UNIVERSE:
-            return Verdict(SMALLEST_JOB, "workers do not run the parallel universe; use request_cpus on one worker")
+            fault = "workers do not run the parallel universe"
+            return Verdict(SMALLEST_JOB, reasons.Curable(fault=fault, remedy="use request_cpus on one worker"))
         if not profile.containers and (needs := [need for want, need in CONTAINERS.items() if job.get(want) is True]):
-            advice = "have the operator set container_jobs, or use the vanilla universe"
-            return Verdict(SMALLEST_JOB, f"workers start no containers, so none meets {needs[0]}; {advice}", needs[0])
+            fault = f"workers start no containers, so none meets {needs[0]}"
+            remedy = "have the operator set container_jobs, or use the vanilla universe"
+            return Verdict(SMALLEST_JOB, reasons.Curable(fault=fault, remedy=remedy), needs[0])
         largest = profile.largest
         hosts = sorted(self._question.hosts[profile.key])
         model = self._models[profile.key, False]
         model.resize(profile.sizes()[1].at_most(largest), hosts[0])
         request = read_request(job, model.ad)
         if isinstance(request, str):
-            refusal = f"their {request} is not a number on a worker; correct it with condor_qedit"
-            return Verdict(SMALLEST_JOB, refusal, f"{request} = {job.lookup(request)}")
+            fault, remedy = f"their {request} is not a number on a worker", "correct it with condor_qedit"
+            return Verdict(
+                SMALLEST_JOB, reasons.BadRequest(fault=fault, remedy=remedy), f"{request} = {job.lookup(request)}"
+            )
         least, most = profile.sizes(request)
         model = self._models[profile.key, bool(request.gpus)]
         model.resize(most.at_most(largest), hosts[0])
@@ -154,9 +159,10 @@ def parsed(expression: str) -> ExprTree | None:
 def breach(job: ClassAd, profile: Profile, worker: ClassAd) -> str:
     """Why the pool's own rule keeps this job out, if it does."""
     if profile.takes and parsed(profile.takes) is None:
-        return f"`takes` of pool {profile.pool} is no ClassAd expression; correct it in the settings"
+        fault = f"`takes` of pool {profile.pool} is no ClassAd expression"
+        return reasons.Curable(fault=fault, remedy="correct it in the settings")
     if profile.takes and not holds(profile.takes, worker, job):
-        return f"pool {profile.pool} takes only jobs that meet {profile.takes}"
+        return reasons.PoolRule(pool=profile.pool, rule=profile.takes)
     return ""
 
 
@@ -188,8 +194,8 @@ def too_large(request: Resources, largest: Resources, failed: list[str]) -> Verd
     for (name, say), asked, there in zip(dimensions, request, largest, strict=True):
         if asked > there:
             clause = next((clause for clause in failed if name in clause), f"TARGET.{name} >= Request{name}")
-            return Verdict(request, f"they ask for {say(asked)}, and an agent holds {say(there)}: {clause}", clause)
-    return Verdict(request, f"the configured worker size exceeds what an agent holds ({largest})")
+            return Verdict(request, reasons.TooLarge(asked=say(asked), held=say(there), clause=clause), clause)
+    return Verdict(request, reasons.WorkerTooLarge(holder=f"an agent holds ({largest})"))
 
 
 def explain(job: ClassAd, request: Resources, model: Model, failures: dict[str, list[str]], by_host: bool) -> Verdict:
@@ -199,11 +205,12 @@ def explain(job: ClassAd, request: Resources, model: Model, failures: dict[str, 
     hopeful = frozenset(host for host, failed in failures.items() if not any(map(certain, failed)))
     if hopeful:
         clause = failures[min(hopeful)][0]
-        refusal = f"no worker has shown yet whether it meets {clause}"
+        refusal = reasons.UnseenAttribute(clause=clause)
         return Verdict(request, refusal, clause, unknown=True, hosts=hopeful if by_host else None)
     fewest = min(failures.values(), key=len)
     clause = next(filter(certain, fewest))
     if "DeferralTime" in clause:
-        return Verdict(request, f"it is not their time to start: {clause}", clause)
-    advice = next((f"; {text}" for attribute, text in ADVICE.items() if attribute in clause), "")
-    return Verdict(request, f"no worker meets {clause}{advice}", clause)
+        return Verdict(request, reasons.TooEarly(clause=clause), clause)
+    unmet = reasons.Unmet(clause=clause)
+    remedy = next((text for attribute, text in ADVICE.items() if attribute in clause), "")
+    return Verdict(request, reasons.Curable(fault=unmet, remedy=remedy) if remedy else unmet, clause)

@@ -42,7 +42,7 @@ class Slots:
         self._ours = f"CondorMesosCluster =?= {classad2.quote(cluster)}"
         self._activity: dict[str, tuple[object, float]] = {}
         self._learned_at: dict[str, float] = {}
-        self._teachers: dict[str, str] = {}
+        self._samples: dict[str, str] = {}  # For each ad that can be learned, a worker that has it.
         self.claims: dict[tuple[str, str], float] = {}  # As of the last `read`.
 
     def read(self, now: float) -> dict[str, Slot]:
@@ -55,7 +55,7 @@ class Slots:
         for ad in ads:
             cpus, memory, disk, gpus = (ad.get(name, 0) for name in SIZE)
             free[ad[WORKER]] = free.get(ad[WORKER], NOTHING).plus(Resources(cpus, memory, disk // 1024, gpus))
-        slots, previous, self._activity, self._teachers = {}, self._activity, {}, {}
+        slots, previous, self._activity, self._samples = {}, self._activity, {}, {}
         for ad in ads:
             if ad.get("PartitionableSlot") is True:
                 name, activity = ad[WORKER], (free[ad[WORKER]], *map(ad.get, ACTIVITY))
@@ -64,13 +64,13 @@ class Slots:
                 reuses, full, limits = map(ad.get, CONDITION)
                 jobs, changed_at = ad.get("NumDynamicSlots", 0), self._activity[name][1]
                 slots[name] = Slot(free[name], jobs, changed_at, reuses, full is True, limits == "worker")
-                self._teachers[ad_key(ad["CondorMesosKind"], ad.get("TotalGPUs", 0))] = name
+                self._samples[ad_key(ad["CondorMesosKind"], ad.get("TotalGPUs", 0))] = name
         return slots
 
     def learn(self, now: float) -> dict[str, str]:
         """The whole ad of one worker of each kind that the last `read` saw, unless it was learned lately."""
         learned = {}
-        for key, name in self._teachers.items():
+        for key, name in self._samples.items():
             if now - self._learned_at.get(key, 0) < RELEARN_AFTER:
                 continue
             for ad in self._query(f"{WORKER} == {classad2.quote(name)} && PartitionableSlot =?= true", []):

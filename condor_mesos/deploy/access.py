@@ -4,12 +4,12 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from condor_mesos import settings_file
+from condor_mesos.cloud.heat.stack import SERVER, Part, Stack
 from condor_mesos.cloud.project import Project, Server
-from condor_mesos.cloud.stack import SERVER, Part, Stack
 from condor_mesos.errors import UnknownNameError
 from condor_mesos.node import certificate, ports, scheduler
 from condor_mesos.node.document import Document
+from condor_mesos.settings import file as settings_file
 from condor_mesos.web.client import Client
 
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from condor_mesos.cloud.heat.stack import Stack
 from condor_mesos.cloud.project import Flavor, Image
-from condor_mesos.cloud.stack import Stack
 from condor_mesos.deploy import needs, parameters
 from condor_mesos.deploy.request import Request
 from condor_mesos.errors import CloudError, SettingsError

@@ -6,15 +6,15 @@ import secrets
 import time
 from collections.abc import Collection, Mapping, Sequence
 
+from condor_mesos.cloud.heat.stack import Part, Stack, StackState
 from condor_mesos.cloud.login import MissingError
 from condor_mesos.cloud.project import Project
-from condor_mesos.cloud.stack import Part, Stack, State
 from condor_mesos.deploy import access, changes, needs, progress
 from condor_mesos.deploy.changes import Preview
 from condor_mesos.deploy.progress import POLL_SECONDS, Say
 from condor_mesos.deploy.request import Request
 from condor_mesos.errors import CloudError, CondorMesosError, DeployError, UnavailableError
-from condor_mesos.units import count, format_duration
+from condor_mesos.settings.units import count, format_duration
 from condor_mesos.web.client import Client
 
 CREDENTIAL = ("application_credential_id", "application_credential_secret")
@@ -43,7 +43,7 @@ def provide_credential(request: Request, say: Say) -> None:
         say(f"Made the application credential {request.given[CREDENTIAL[0]]} for the masters.")
 
 
-def finish(stack: Stack, state: State) -> None:
+def finish(stack: Stack, state: StackState) -> None:
     if state.status not in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
         raise DeployError(
             f"The stack ended as {state.status}.\n{progress.explain(stack, state)}\n"

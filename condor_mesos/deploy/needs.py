@@ -4,13 +4,25 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import yaml
+
 from condor_mesos.cloud.project import Flavor
+from condor_mesos.deploy import folder
 from condor_mesos.deploy.parameters import Values
 from condor_mesos.settings import Pool
 
-GROUPS, FIXED_RULES = 6, 34  # The template's security groups and their rules, with the two that each group gets.
-ENTRY_PORTS = 3
-MAX_RESOURCES, OWN_RESOURCES = 1000, 62  # Heat's default limit, and the template's with five masters.
+MAX_RESOURCES = 1000  # Heat's default limit for a stack, with those of its nested stacks.
+RESOURCES = yaml.load((folder.TEMPLATES / folder.ROOT_TEMPLATE).read_bytes(), yaml.CSafeLoader)["resources"].values()
+OWN_RESOURCES = len(RESOURCES) + 1  # With five masters, and the one resource that the group of elastic VMs always has.
+RULES = [one["properties"].get("rules", []) for one in RESOURCES if one["type"] == "OS::Neutron::SecurityGroup"]
+GROUPS = len(RULES)
+FIXED_RULES = (
+    sum(len(rules) for rules in RULES if isinstance(rules, list))
+    + sum(one["type"] == "OS::Neutron::SecurityGroupRule" for one in RESOURCES)
+    + 2 * GROUPS  # Neutron gives each group two rules for outgoing traffic.
+)
+# Each of these has a rule for each of `allowed_cidrs`.
+ENTRY_PORTS = sum(len(rules["repeat"]["for_each"]["<port>"]) for rules in RULES if isinstance(rules, dict))
 
 
 class Machines(NamedTuple):

@@ -19,7 +19,7 @@ WHEEL = "Wheel-Version: 1.0\nGenerator: condor-mesos\nRoot-Is-Purelib: true\nTag
 LOCK = ROOT / "heat/requirements.lock"
 # These are patterns for paths below ROOT. A file goes to the nodes unless it matches LEFT_OUT and not KEPT.
 LEFT_OUT = ("cli/local.py", "cli/simulate.py", "cli/stack.py", "deploy/*", "heat/*", "local/*", "simulate/*")
-KEPT = ("heat/requirements.lock", "heat/templates/bootstrap.py", "local/__init__.py", "local/install/*")
+KEPT = ("heat/requirements.lock", "heat/templates/bootstrap.py")
 # Text has no alignment for the compressor to use, so `pb` is 0.
 COMPRESSION = [{"id": lzma.FILTER_LZMA2, "preset": 6 | lzma.PRESET_EXTREME, "pb": 0}]
 

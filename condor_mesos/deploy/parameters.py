@@ -12,7 +12,6 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from condor_mesos import setting_types, settings_file
 from condor_mesos.errors import SettingsError
 from condor_mesos.node import certificate, scheduler
 from condor_mesos.node.cvmfs import Cvmfs
@@ -20,6 +19,8 @@ from condor_mesos.node.document import checked
 from condor_mesos.node.shares import Shares
 from condor_mesos.node.sources import Software
 from condor_mesos.settings import Settings
+from condor_mesos.settings import file as settings_file
+from condor_mesos.settings import types as setting_types
 
 Values = dict[str, Any]
 SECTIONS = ("parameter_defaults", "parameters")

@@ -5,8 +5,8 @@ import re
 import time
 from collections.abc import Callable
 
+from condor_mesos.cloud.heat.stack import MARKED, Event, Stack, StackState
 from condor_mesos.cloud.project import Project
-from condor_mesos.cloud.stack import MARKED, Event, Stack, State
 from condor_mesos.deploy import access
 from condor_mesos.errors import CloudError
 
@@ -17,7 +17,7 @@ CONSOLE_LINES = 10
 SLOW = r"^(master-\d|balancer-\d|schedd|\w+_agents|nodes_ready)$"  # Their start is worth a line too.
 
 
-def follow(stack: Stack, after: Event | None, say: Say) -> State:
+def follow(stack: Stack, after: Event | None, say: Say) -> StackState:
     """Says what becomes of each resource, until the stack rests."""
     failures = 0
     while True:
@@ -45,7 +45,7 @@ def describe(event: Event) -> str:
     return f"  {event.part}: {event.status.lower().replace('_', ' ')}{reason}"
 
 
-def explain(stack: Stack, state: State) -> str:
+def explain(stack: Stack, state: StackState) -> str:
     """Why it failed. A node that never reported has only its console to tell."""
     lines = [state.reason.rpartition("resources.nodes_ready: ")[2]]
     if "WaitConditionTimeout" in state.reason:

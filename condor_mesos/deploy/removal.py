@@ -2,14 +2,14 @@
 
 import contextlib
 
-from condor_mesos.cloud.members import MARK
+from condor_mesos.cloud.heat.members import MARK
+from condor_mesos.cloud.heat.stack import Stack
 from condor_mesos.cloud.project import Project
-from condor_mesos.cloud.stack import Stack
 from condor_mesos.deploy import progress
 from condor_mesos.deploy.deployment import FORCE, answers, queued_jobs
 from condor_mesos.deploy.progress import Say
 from condor_mesos.errors import CloudError, DeployError
-from condor_mesos.units import count
+from condor_mesos.settings.units import count
 
 TRIES = 3
 # A stack in such a state may have no leader to ask.

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from condor_mesos.cloud import login, members
+from condor_mesos.cloud import login
+from condor_mesos.cloud.heat import members
+from condor_mesos.cloud.heat.stack import Json, Order, Stack
 from condor_mesos.cloud.login import MissingError
 from condor_mesos.cloud.project import QUOTA_NAMES, Project
-from condor_mesos.cloud.stack import Json, Order, Stack
 from condor_mesos.deploy import folder, parameters
 from condor_mesos.deploy.parameters import Values
 from condor_mesos.errors import DeployError

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from condor_mesos.cloud.stack import Stack
+from condor_mesos.cloud.heat.stack import Stack
 from condor_mesos.deploy import access, deployment
 from condor_mesos.deploy.progress import POLL_SECONDS, Say
 from condor_mesos.errors import CondorMesosError, DeployError

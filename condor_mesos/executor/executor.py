@@ -6,11 +6,11 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from condor_mesos.executor import policy, tails
 from condor_mesos.executor.spec import REVISION_FILE, Spec
 from condor_mesos.executor.worker import Worker
+from condor_mesos.mesos.drivers import ExecutorCalls
 from condor_mesos.mesos.subscription import Json
 
 REVISION_POLL_SECONDS = 2
@@ -30,26 +30,26 @@ class WorkerExecutor:
         self._workers: dict[str, Worker] = {}  # Those that live, by task id.
         self._states: dict[str, str] = {}
 
-    def launchTask(self, driver: Any, task: Json) -> None:
+    def launchTask(self, driver: ExecutorCalls, task: Json) -> None:
         spec, task_id = Spec.decode(task["data"]), task["task_id"]["value"]
         self._workers[task_id] = self._make_worker(spec)
         threading.Thread(target=self._retire_on_change, args=(driver, task_id, agent_revision()), daemon=True).start()
         threading.Thread(target=self._live, args=(driver, task_id), daemon=True).start()
         self._advance(driver, task_id, "TASK_KILLING" if spec.sweep else "TASK_STARTING")
 
-    def killTask(self, driver: Any, task_id: Json) -> None:
+    def killTask(self, driver: ExecutorCalls, task_id: Json) -> None:
         if worker := self._workers.get(task_id["value"]):
             worker.retire()
             self._advance(driver, task_id["value"], "TASK_KILLING")
 
-    def shutdown(self, driver: Any) -> None:
+    def shutdown(self, driver: ExecutorCalls) -> None:
         """Mesos may then kill this process. The workers still finish their jobs."""
         if not self._states:
             driver.stop()
         for task_id in list(self._workers):
             self.killTask(driver, {"value": task_id})
 
-    def _retire_on_change(self, driver: Any, task_id: str, revision: str) -> None:
+    def _retire_on_change(self, driver: ExecutorCalls, task_id: str, revision: str) -> None:
         """A container keeps the image and the mounts that it began with, so new jobs need a new worker."""
         while task_id in self._workers:
             if agent_revision() != revision:
@@ -58,7 +58,7 @@ class WorkerExecutor:
                 return
             time.sleep(REVISION_POLL_SECONDS)
 
-    def _live(self, driver: Any, task_id: str) -> None:
+    def _live(self, driver: ExecutorCalls, task_id: str) -> None:
         try:
             outcome = self._workers[task_id].live(on_ready=lambda: self._advance(driver, task_id, "TASK_RUNNING"))
         except Exception as error:
@@ -71,7 +71,7 @@ class WorkerExecutor:
         if last:
             driver.stop()
 
-    def _advance(self, driver: Any, task_id: str, state: str, message: str = "", **more: str) -> None:
+    def _advance(self, driver: ExecutorCalls, task_id: str, state: str, message: str = "", **more: str) -> None:
         """Threads race to report, and a task's state never goes back."""
         with self._lock:
             if rank(state) > rank(self._states.get(task_id, "")):
@@ -79,16 +79,16 @@ class WorkerExecutor:
                 log.info("%s: %s %s", task_id, state, message)
                 driver.sendStatusUpdate({"task_id": {"value": task_id}, "state": state, "message": message} | more)
 
-    def registered(self, driver: Any, executor_info: Json, framework_info: Json, agent_info: Json) -> None:
+    def registered(self, driver: ExecutorCalls, executor_info: Json, framework_info: Json, agent_info: Json) -> None:
         log.info("Connected to the agent")
 
-    def reregistered(self, driver: Any, agent_info: Json) -> None:
+    def reregistered(self, driver: ExecutorCalls, agent_info: Json) -> None:
         log.info("Connected to the agent again")
 
-    def disconnected(self, driver: Any) -> None:
+    def disconnected(self, driver: ExecutorCalls) -> None:
         log.info("Not connected to the agent; any workers carry on")
 
-    def frameworkMessage(self, driver: Any, message: str) -> None:
+    def frameworkMessage(self, driver: ExecutorCalls, message: str) -> None:
         """The scheduler asks for a worker's logs, or tells it whether to reuse claims."""
         workers = {task_id.partition(".")[0]: worker for task_id, worker in list(self._workers.items())}
         if (name := tails.owner(message)) in workers:
@@ -98,7 +98,7 @@ class WorkerExecutor:
             if name in workers:
                 workers[name].workdir.policy.reuse_claims(wanted)
 
-    def error(self, driver: Any, message: str) -> None:
+    def error(self, driver: ExecutorCalls, message: str) -> None:
         log.error("Mesos reports: %s", message)
 
 

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from condor_mesos import settings_file
 from condor_mesos.errors import LocalPoolError
 from condor_mesos.local import lifecycle
-from condor_mesos.local.install.progress import say
 from condor_mesos.local.pool import Pool, as_user
 from condor_mesos.mesos.subscription import Json
+from condor_mesos.settings import file as settings_file
+from condor_mesos.software.progress import say
 from condor_mesos.web.client import Client
 
 JOBS = 8

@@ -15,13 +15,13 @@ from typing import Any
 import psutil
 
 import condor_mesos
-from condor_mesos import settings_file
 from condor_mesos.errors import CondorMesosError, LocalPoolError, SettingsError
 from condor_mesos.local import engine, install, processes, services
-from condor_mesos.local.install.progress import say
 from condor_mesos.local.pool import RECORD, Pool, Size, as_user
-from condor_mesos.scheduler.reload import needing_restart
+from condor_mesos.scheduler.leadership.reload import needing_restart
 from condor_mesos.settings import Settings
+from condor_mesos.settings import file as settings_file
+from condor_mesos.software.progress import say
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Workers do not outlive a stopped pool, so these would only describe the dead. The queue stays.

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 
 from condor_mesos.errors import LocalPoolError
 from condor_mesos.node.condor import ACCOUNTS
-from condor_mesos.settings_file import PREFIX
+from condor_mesos.settings.file import PREFIX
 
 HOST = "127.0.0.1"
 FORMAT = 1

@@ -1,5 +1,6 @@
 """Mesos's operator API, which shows the agents while offers are suppressed."""
 
+import contextlib
 from collections import deque
 from collections.abc import Iterable
 
@@ -15,6 +16,10 @@ from condor_mesos.settings import DEFAULT_POOL
 TIMEOUT = 5
 
 
+class NotFoundError(UnavailableError):
+    """A master has answered that it knows no such thing."""
+
+
 class Operator:
     def __init__(self, masters: Iterable[str], login: tuple[str, str] | None) -> None:
         self._masters = deque(masters)
@@ -25,16 +30,18 @@ class Operator:
 
     def call(self, kind: str, **details: Json) -> Json:
         """Ask each master in turn until the leader answers."""
-        failures = []
+        failures, kind_of_error = [], UnavailableError
         for _ in range(len(self._masters)):
             try:
                 return self._post(f"//{self._masters[0]}/api/v1", {"type": kind, **details}).get(kind.lower(), {})  # type: ignore[no-any-return]
             except requests.HTTPError as error:
                 failures.append(f"{self._masters[0]} answers {error.response.status_code} {error.response.reason}")
+                if error.response.status_code == requests.codes.not_found:
+                    kind_of_error = NotFoundError
             except requests.RequestException:
                 failures.append(f"{self._masters[0]} does not answer")
             self._masters.rotate(-1)
-        raise UnavailableError(f"No Mesos master leads or lets us in ({'; '.join(failures)})")
+        raise kind_of_error(f"No Mesos master leads or lets us in ({'; '.join(failures)})")
 
     def _post(self, location: str, body: Json, redirects: int = 1) -> Json:
         # Followed by hand: requests drops the login when it is sent to another host.
@@ -47,11 +54,8 @@ class Operator:
 
     def mark_gone(self, agent_id: str) -> None:
         """An agent that Mesos has never heard of is as good as gone."""
-        try:
+        with contextlib.suppress(NotFoundError):
             self.call("MARK_AGENT_GONE", mark_agent_gone={"agent_id": {"value": agent_id}})
-        except UnavailableError as error:
-            if "answers 404" not in str(error):
-                raise
 
     def agents(self, role: str) -> list[Agent]:
         return [read_agent(agent, role) for agent in self.call("GET_AGENTS").get("agents", [])]

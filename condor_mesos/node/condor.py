@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from condor_mesos.node.templating import render
 from condor_mesos.planner.snapshot import Worker
 from condor_mesos.settings import USER_LIMIT, Settings
-from condor_mesos.units import format_duration
+from condor_mesos.settings.units import format_duration
 
 HARMLESS = r"A-Za-z0-9 _.,:/+=@-"
 FOREVER = 2_000_000_000

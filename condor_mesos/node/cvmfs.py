@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from cryptography.hazmat.primitives import serialization
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from condor_mesos import setting_types as t
+from condor_mesos.settings import types as t
 
 SQUID_PORT = 3128
 MOUNT = "/cvmfs:/cvmfs:ro,rslave"  # autofs mounts a repository after the container has started.

@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
 
-from condor_mesos import setting_types as t
 from condor_mesos.errors import SettingsError, SetupError
 from condor_mesos.node.cvmfs import Cvmfs
 from condor_mesos.node.shares import Shares
 from condor_mesos.node.sources import Software
-from condor_mesos.settings_file import describe
+from condor_mesos.settings import types as t
+from condor_mesos.settings.file import describe
 
 FILE = Path("/etc/condor-mesos/node.json")
 

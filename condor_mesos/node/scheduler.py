@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from condor_mesos import settings_file
 from condor_mesos.errors import SettingsError
 from condor_mesos.node import cvmfs, ports
 from condor_mesos.node.document import FILE, Document
 from condor_mesos.settings import Settings
+from condor_mesos.settings import file as settings_file
 
 SIGNING_KEY = "/etc/condor-mesos/POOL"
 EXECUTOR = "/opt/condor-mesos/venv/bin/condor-mesos-executor"

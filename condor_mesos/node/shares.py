@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from condor_mesos import setting_types as t
+from condor_mesos.settings import types as t
 
 HOMES = "/home"
 ON_AGENTS = "/srv/shared"  # An agent mounts each below this, where it hides none of its own.

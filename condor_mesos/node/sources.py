@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from condor_mesos.setting_types import Packages, shaped
+from condor_mesos.settings.types import Packages, shaped
 
 Line = Annotated[
     str, shaped(r"(https?|file):[^\s\[\]]+( [\w./-]+)+", "write the `deb` line's URL, suite and component")

@@ -1,11 +1,14 @@
 """What the planner decides. Each action carries its reason."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
+from condor_mesos.planner.problems import Problem
 from condor_mesos.planner.profile import Profile
+from condor_mesos.planner.reasons import Reason, as_reason
 from condor_mesos.planner.resources import Quota, Resources
-from condor_mesos.planner.snapshot import Agent, Memory, Stall, Vm, Watch, Worker
+from condor_mesos.planner.snapshot import Agent, Stall, Timers, Vm, VmMemory, Worker
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +81,17 @@ class Waiting:
     reason: str
     clause: str = ""
 
+    @classmethod
+    def of(cls, job_ids: str, jobs: int, reason: Reason, clause: str = "") -> Self:
+        return cls(job_ids, jobs, reason.code, reason, clause)
+
+    def because(self, reason: Reason) -> Self:
+        return replace(self, code=reason.code, reason=reason)
+
+    @property
+    def why(self) -> Reason:
+        return as_reason(self.reason, Reason)
+
 
 @dataclass(slots=True)
 class Plan:
@@ -94,7 +108,7 @@ class Plan:
     uncordons: list[str] = field(default_factory=list)  # Agents to reactivate, by id.
     probes: list[str] = field(default_factory=list)  # VMs whose agents are to report their tasks and containers.
     removals: list[Removal] = field(default_factory=list)
-    problems: list[tuple[str, str]] = field(default_factory=list)  # Of the VMs: code and message.
-    memory: Memory = field(default_factory=Memory)
-    watch: Watch = field(default_factory=Watch)
+    problems: list[Problem] = field(default_factory=list)  # Of the VMs.
+    memory: VmMemory = field(default_factory=VmMemory)
+    timers: Timers = field(default_factory=Timers)
     next_at: float = math.inf  # When the next idle time, deadline or back-off ends.

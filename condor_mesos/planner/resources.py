@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from condor_mesos.units import count
+from condor_mesos.settings.units import count
 
 EPSILON = 1e-6
 MEMORY_QUANTUM = 128

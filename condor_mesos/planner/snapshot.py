@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from condor_mesos.planner.phases import VmPhase, WorkerPhase
 from condor_mesos.planner.resources import NOTHING, Quota, Resources
+
+SERVING = (WorkerPhase.STARTING, WorkerPhase.RUNNING)  # A worker in these phases takes jobs, or is about to.
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,11 +32,16 @@ class Offer:
     gpu_ids: tuple[str, ...] = ()
 
 
-class State(StrEnum):
+class TaskState(StrEnum):
+    """What Mesos has last said of a worker's task."""
+
     STARTING = "starting"
     RUNNING = "running"
     UNREACHABLE = "unreachable"
     ORPHANED = "orphaned"  # Its executor is gone; its container may still be finishing jobs.
+
+
+LOST_PHASES = {TaskState.UNREACHABLE: WorkerPhase.UNREACHABLE, TaskState.ORPHANED: WorkerPhase.ORPHANED}
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +56,7 @@ class Worker:
     reserved: Resources
     launched_at: float
     changed_at: float
-    state: State = State.STARTING
+    state: TaskState = TaskState.STARTING
     gpu_ids: tuple[str, ...] = ()
     standing: bool = False  # One of `number_of_wn_instances`.
     joined: bool = False  # The collector has listed it.
@@ -59,6 +67,12 @@ class Worker:
     @property
     def task_id(self) -> str:
         return f"{self.name}.sweep{self.sweeps}" if self.sweeps else self.name
+
+    @property
+    def phase(self) -> WorkerPhase:
+        if lost := LOST_PHASES.get(self.state):
+            return lost
+        return WorkerPhase.RETIRING if self.retiring else SERVING[self.joined]
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +92,7 @@ class Verdict:
     """Whether the jobs of one shape would run on the workers of one profile."""
 
     request: Resources
-    refusal: str = ""
+    refusal: str = ""  # A `Reason`, or only its text.
     clause: str = ""  # The part of the requirements that does not hold.
     unknown: bool = False  # Only attributes that no worker has shown yet stand in the way.
     hosts: frozenset[str] | None = None  # Set when it runs only on these.
@@ -94,7 +108,7 @@ class Shape:
     demand: int  # With the jobs that a factory has yet to make, less those that a limit holds back.
     grew_at: float
     verdicts: Mapping[str, Verdict]
-    held_back: str = ""
+    held_back: str = ""  # The limit, as a `Reason` or only its text.
     user_priority: float = 0  # As in HTCondor, the lowest is served first.
     user: str = ""
     at_user_limit: bool = False  # What holds them back is max_cores_per_user.
@@ -196,10 +210,11 @@ class Drain(StrEnum):
     SURPLUS = "surplus"
     OUTDATED = "outdated"
     ASKED = "asked"
+    OTHER = "other"  # A later release stored a cause that this one does not know. The drain runs to its end.
 
 
 @dataclass(frozen=True, slots=True)
-class Note:
+class VmNote:
     """What has been seen of a VM, and decided about it."""
 
     agent_id: str = ""  # Set once it has joined.
@@ -208,12 +223,19 @@ class Note:
     reason: str = ""  # Set while it drains or is removed.
     found: bool = False  # It was there before its note, so it may have joined unseen.
 
+    def phase(self, vm: Vm) -> VmPhase:
+        if self.reason or self.removed:
+            return VmPhase.REMOVING if self.removed else VmPhase.DRAINING
+        if self.agent_id:
+            return VmPhase.JOINED
+        return VmPhase.ORDERED if vm.server is Server.PENDING else VmPhase.BOOTING
+
 
 @dataclass(frozen=True, slots=True)
-class Memory:
+class VmMemory:
     """What a plan leaves for the next pass about VMs, and for the next leader."""
 
-    notes: Mapping[str, Note] = field(default_factory=dict)  # By VM.
+    notes: Mapping[str, VmNote] = field(default_factory=dict)  # By VM.
     offered: Mapping[str, Resources] = field(default_factory=dict)  # What an agent really has, by spec.
     backoffs: Mapping[str, Backoff] = field(default_factory=dict)  # By spec.
 
@@ -229,7 +251,7 @@ class Turn:
 
 
 @dataclass(slots=True)
-class Watch:
+class Timers:
     """The clocks that a plan leaves for the next pass. A new leader starts them afresh, which only delays removals."""
 
     idle_since: dict[str, float] = field(default_factory=dict)
@@ -253,5 +275,5 @@ class Snapshot:
     spared: frozenset[str] = frozenset()  # Needed a moment ago. The collector may not show their new job yet.
     cloud: Cloud | None = None  # None when there is neither an elastic pool nor a VM left of one.
     agents_known: bool = True  # Mesos has answered lately.
-    memory: Memory = field(default_factory=Memory)
-    watch: Watch = field(default_factory=Watch)
+    memory: VmMemory = field(default_factory=VmMemory)
+    timers: Timers = field(default_factory=Timers)

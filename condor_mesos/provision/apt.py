@@ -10,9 +10,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from condor_mesos.errors import DownloadError, SetupError
-from condor_mesos.local.install.download import mirrored
 from condor_mesos.node.sources import Name, Software, Source
 from condor_mesos.provision import dependencies, host, restarts
+from condor_mesos.software.download import mirrored
 
 # We try again ourselves, since apt can hang for good in the pause between two tries of its own.
 APT = ("apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600", "-o", "Acquire::Retries=0")

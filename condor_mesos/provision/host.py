@@ -16,9 +16,9 @@ from pathlib import Path
 import psutil
 
 from condor_mesos.errors import DownloadError, SetupError
-from condor_mesos.local.install.download import mirrored
 from condor_mesos.node.document import Document
 from condor_mesos.node.sources import Software
+from condor_mesos.software.download import mirrored
 
 ETC, STATE = Path("/etc/condor-mesos"), Path("/var/lib/condor-mesos")
 TAIL = 1200

@@ -12,7 +12,6 @@ from kazoo.client import KazooClient
 from kazoo.exceptions import KazooException
 from kazoo.handlers.threading import KazooTimeoutError
 
-from condor_mesos import settings_file
 from condor_mesos.condor.tokens import scramble
 from condor_mesos.errors import UnavailableError
 from condor_mesos.mesos.operator import Operator
@@ -22,7 +21,8 @@ from condor_mesos.node.document import Document
 from condor_mesos.provision import host, software, systemd
 from condor_mesos.provision.systemd import Service
 from condor_mesos.settings import Settings
-from condor_mesos.settings_file import NODE_SETTINGS
+from condor_mesos.settings import file as settings_file
+from condor_mesos.settings.file import NODE_SETTINGS
 
 
 def write_settings(document: Document, values: dict[str, Any]) -> None:

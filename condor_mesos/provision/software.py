@@ -9,10 +9,10 @@ import sys
 from pathlib import Path
 
 from condor_mesos.errors import DownloadError, SetupError
-from condor_mesos.local.install import apptainer, cache, conda, condor, consul, mesos
-from condor_mesos.local.install.download import mirrored
 from condor_mesos.node.sources import Software
 from condor_mesos.provision import apt, gpu, host
+from condor_mesos.software import apptainer, cache, conda, condor, consul, mesos
+from condor_mesos.software.download import mirrored
 
 PROGRAMS, UNPACKED = Path("/usr/local/bin"), Path("/opt/condor-mesos/software")
 ZOOKEEPER_JARS = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"

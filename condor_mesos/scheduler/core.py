@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import structlog
 
@@ -12,23 +12,27 @@ from condor_mesos import planner
 from condor_mesos.condor.messages import Question, Reading, Silence
 from condor_mesos.condor.tokens import Signer
 from condor_mesos.executor.policy import pack_reuse
+from condor_mesos.mesos.drivers import SchedulerCalls, says_removed
 from condor_mesos.mesos.subscription import Json
-from condor_mesos.planner import claims, default_memory
 from condor_mesos.planner.actions import Plan
-from condor_mesos.planner.pools import NEW_HOST, prospects
+from condor_mesos.planner.problems import Problem, ProblemCode
 from condor_mesos.planner.profile import profile_of, profiles_of
 from condor_mesos.planner.resources import NOTHING
-from condor_mesos.planner.retirement import COLLECTOR_LAG
 from condor_mesos.planner.snapshot import Agent, CondorView, Snapshot
-from condor_mesos.scheduler import events, levers, reminders, tasks
+from condor_mesos.planner.vms.pools import NEW_HOST, next_vms_of
+from condor_mesos.planner.workers import claims, default_memory
+from condor_mesos.planner.workers.retirement import COLLECTOR_LAG
+from condor_mesos.report.problems import problems
+from condor_mesos.report.records import Report
+from condor_mesos.scheduler import events, levers
 from condor_mesos.scheduler.journal import STORED, Journal
-from condor_mesos.scheduler.logbook import Logbook
 from condor_mesos.scheduler.meter import Meter
-from condor_mesos.scheduler.offers import Offers
-from condor_mesos.scheduler.roster import LIVING, Roster
-from condor_mesos.scheduler.state import State, new_framework_id
-from condor_mesos.scheduler.status import Report, problems
-from condor_mesos.scheduler.vms import Vms
+from condor_mesos.scheduler.store.state import StoredState, new_framework_id
+from condor_mesos.scheduler.vms.records import VmRecords
+from condor_mesos.scheduler.workers import retries, tasks
+from condor_mesos.scheduler.workers.logs import WorkerLogs
+from condor_mesos.scheduler.workers.offers import Offers
+from condor_mesos.scheduler.workers.records import LIVING, WorkerRecords
 from condor_mesos.settings import DEFAULT_POOL, Settings
 
 TELL_INTERVAL = 5  # A worker is told again if its ad does not show the change by then.
@@ -38,8 +42,8 @@ log = structlog.get_logger()
 
 
 class Storage(Protocol):
-    def load(self) -> State: ...
-    def save(self, state: State) -> bool: ...
+    def load(self) -> StoredState: ...
+    def save(self, state: StoredState) -> bool: ...
     def fence(self) -> None: ...
 
 
@@ -48,13 +52,13 @@ class Core:
         self.settings, self._store, self._signer = settings, store, signer
         self.state = store.load()
         self.journal, self.meter = Journal(self.state.events), Meter(self.state)
-        self._logbook = Logbook(self.state)
-        self.roster = Roster(self.state.workers, self.journal, self._logbook)
-        self.vms = Vms(self.state, self.journal)
+        self._logs = WorkerLogs(self.state)
+        self.records = WorkerRecords(self.state.workers, self.journal, self._logs)
+        self.vms = VmRecords(self.state, self.journal)
         self._reviewed: Report | None = None
         self.agents: Sequence[Agent] | None = None
         self._reading = Reading(CondorView())
-        self._bad_settings: list[tuple[str, str]] = []
+        self._bad_settings: list[Problem] = []
         self._errors = {"mesos": "", "agents": "Mesos has not listed them yet", "condor": ""}
         self._plan = Plan()
         self._disowned: frozenset[str] = frozenset()
@@ -64,10 +68,10 @@ class Core:
         self._requests: list[events.Request] = []
         self._connect(None)
 
-    def _connect(self, driver: Any) -> None:
+    def _connect(self, driver: SchedulerCalls | None) -> None:
         """Offers, suppression and unanswered calls all end with a subscription."""
         self.driver = driver
-        self._offers, self._reminders = Offers(), reminders.Reminders()
+        self._offers, self._retries = Offers(), retries.Retries()
         self._unacknowledged: list[Json] = []
 
     def handle(self, event: events.Event, now: float) -> None:
@@ -81,7 +85,7 @@ class Core:
             case events.Refused(message):
                 self._connect(None)
                 self._note("mesos", f"Mesos refuses the framework: {message}")
-                if "has been removed" in message:
+                if says_removed(message):
                     self.state.framework_id = new_framework_id()
             case events.Offered(offers) if self.driver:
                 self._offers.add(offers)
@@ -96,20 +100,23 @@ class Core:
             case Reading():
                 self._reading, self._errors["condor"] = event, ""
                 self.state.ads |= event.learned
-                self.roster.observe(event.view.slots, now)
+                self.records.observe(event.view.slots, now)
                 levers.set_aside(event.black_holes, self.state, self.agents or ())
             case Silence(error):
                 self._note("condor", error)
                 self._reading = replace(self._reading, view=replace(self._reading.view, fresh_until=0))
             case events.Reloaded(settings, problem):
-                self.settings, self._bad_settings = settings, [("settings", problem)] if problem else []
-                self.roster.backoffs.clear()
+                self.settings, self._bad_settings = (
+                    settings,
+                    [Problem(ProblemCode.SETTINGS, problem)] if problem else [],
+                )
+                self.records.backoffs.clear()
             case events.Request():
                 self._requests.append(event)
             case events.LogsAsked(worker, answer):
-                self._logbook.ask(worker, answer, self.driver)
+                self._logs.ask(worker, answer, self.driver)
             case events.LogsSent(worker, packed):
-                self._logbook.deliver(worker, packed)
+                self._logs.deliver(worker, packed)
             case events.VmsListed() | events.VmsUnknown() | events.Probed() | events.Forgotten():
                 self.vms.handle(event)
 
@@ -120,11 +127,11 @@ class Core:
 
     def _update(self, status: Json, now: float) -> None:
         task_id, state = status["task_id"]["value"], status["state"]
-        if worker := self.roster.owner(task_id):
-            self.roster.update(worker, status, now)
-            self._reminders.heard(worker.name, state, now)
+        if worker := self.records.owner(task_id):
+            self.records.update(worker, status, now)
+            self._retries.heard(worker.name, state, now)
         else:
-            self._reminders.heard_stranger(task_id, state)
+            self._retries.heard_stranger(task_id, state)
         if state not in LIVING:
             self._offers.note_freed()
         self._unacknowledged.append(status)
@@ -132,11 +139,11 @@ class Core:
     def step(self, now: float) -> Report:
         """Decide from the present state, store the decision, and only then act on it."""
         view, requests, self._requests = self._reading.view, self._requests, []
-        self.roster.follow(self.agents or (), now)
+        self.records.follow(self.agents or (), now)
         if now > view.fresh_until:
-            self.roster.missing_since.clear()
+            self.records.missing_since.clear()
         elif self.agents is not None and not self._errors["agents"]:
-            self.roster.review(self.agents, now, self.settings.job_lease)
+            self.records.review(self.agents, now, self.settings.job_lease)
         answers = [levers.pull(request, self.state, self.agents or ()) for request in requests]
         if claims.contested(view.shapes):
             self._contested_at = now
@@ -145,10 +152,10 @@ class Core:
         self._needed_at |= dict.fromkeys(self._plan.needed, now)
         launches = self._record(self._plan, now)
         self.vms.record(self._plan, now)
-        kills, questions = self._reminders.due(self.roster.workers, now) if self.driver else ([], None)
+        kills, questions = self._retries.due(self.records.workers, now) if self.driver else ([], None)
         self._forget_old_ads()
         self._keep_accounts(zip(requests, answers, strict=True), now)
-        disowned = self._reading.strangers.difference(self.roster.workers)
+        disowned = self._reading.strangers.difference(self.records.workers)
         if not self._store.save(self.state) and (kills or requests or disowned - self._disowned):
             self._store.fence()
         self._disowned = disowned
@@ -156,7 +163,7 @@ class Core:
             levers.reply(request, answer)
         if self.driver:
             self._offers.answer(self.driver, launches, self._plan.wanted)
-            reminders.send(self.driver, kills, questions)
+            retries.send(self.driver, kills, questions)
             self._tell_of_claims(now)
             while self._unacknowledged:
                 self.driver.acknowledgeStatusUpdate(self._unacknowledged.pop(0))
@@ -174,8 +181,8 @@ class Core:
         wanted = self._reuses_claims(now)
         self._told = {told: at for told, at in self._told.items() if now - at < TELL_INTERVAL}
         for name, slot in self._reading.view.slots.items():
-            if slot.reuses_claims is (not wanted) and name in self.roster.workers and (name, wanted) not in self._told:
-                self._logbook.tell(self.roster.workers[name], pack_reuse(name, wanted), self.driver)
+            if slot.reuses_claims is (not wanted) and name in self.records.workers and (name, wanted) not in self._told:
+                self._logs.tell(self.records.workers[name], pack_reuse(name, wanted), self.driver)
                 self._told[name, wanted] = now
 
     def finish(self) -> None:
@@ -198,31 +205,31 @@ class Core:
         return Snapshot(
             agents=self.agents or (),
             offers=self._offers.by_agent(self.agents or ()),
-            workers=tuple(self.roster.workers.values()),
-            condor=replace(self._reading.view, missing_since=dict(self.roster.missing_since)),
+            workers=tuple(self.records.workers.values()),
+            condor=replace(self._reading.view, missing_since=dict(self.records.missing_since)),
             stalls=self._plan.stalls,
-            backoffs=dict(self.roster.backoffs),
+            backoffs=dict(self.records.backoffs),
             levers=self.state.levers,
             spared=frozenset(self._needed_at),
             cloud=self.vms.cloud(self.settings),
             agents_known=self.agents is not None and not self._errors["agents"],
             memory=self.state.memory,
-            watch=self._plan.watch,
+            timers=self._plan.timers,
         )
 
     def _record(self, plan: Plan, now: float) -> dict[str, list[Json]]:
-        """Enter a plan in the roster. Returns the tasks to launch on each agent."""
+        """Enter a plan in the workers' records. Returns the tasks to launch on each agent."""
         launches: defaultdict[str, list[Json]] = defaultdict(list)
         for name, reason in plan.retirements.items():
-            self.roster.retire(name, reason, now, self.settings.worker_start_timeout)
+            self.records.retire(name, reason, now, self.settings.worker_start_timeout)
         for sweep in plan.sweeps:
-            worker = self.roster.sweep(sweep.worker.name, now)
-            self._reminders.expect(worker.name, now)
+            worker = self.records.sweep(sweep.worker.name, now)
+            self._retries.expect(worker.name, now)
             launches[worker.agent_id].append(tasks.sweep(worker, sweep.reserved, self.settings))
         attributes = {one.key: one.attributes for one in self.question().profiles} if plan.launches else {}
         for launch in plan.launches:
-            worker = self.roster.add(launch, now)
-            self._reminders.expect(worker.name, now)
+            worker = self.records.add(launch, now)
+            self._retries.expect(worker.name, now)
             details = attributes.get(worker.profile), self._reuses_claims(now)
             launches[worker.agent_id].append(tasks.launch(worker, self._offers, self.settings, self._signer, *details))
         return {agent: tasks.under_one_executor(batch, self.settings) for agent, batch in launches.items()}
@@ -241,7 +248,7 @@ class Core:
         for agent in agents:
             hosts[profiles[agent.id].key].add(agent.hostname)
         distinct = {profile.key: profile for profile in profiles.values()}
-        for prospect in prospects(cloud, self.state.memory.offered, self.settings).values() if cloud else ():
+        for prospect in next_vms_of(cloud, self.state.memory.offered, self.settings).values() if cloud else ():
             distinct[prospect.profile.key] = prospect.profile
             hosts[prospect.profile.key].add(NEW_HOST)
         memory = {
@@ -252,6 +259,6 @@ class Core:
             tuple(replace(one, attributes={**one.attributes, **memory[key]}) for key, one in sorted(distinct.items())),
             {key: frozenset(names) for key, names in hosts.items()},
             dict(self.state.ads),
-            frozenset(self.roster.workers),
+            frozenset(self.records.workers),
             self._disowned,
         )

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from condor_mesos.condor.messages import Reading, Silence
+from condor_mesos.mesos.drivers import SchedulerCalls
 from condor_mesos.mesos.subscription import Json
 from condor_mesos.planner.snapshot import Agent, AgentReport, Cloud
 from condor_mesos.settings import Settings
@@ -13,7 +14,7 @@ from condor_mesos.settings import Settings
 
 @dataclass(frozen=True)
 class Subscribed:
-    driver: Any
+    driver: SchedulerCalls
 
 
 @dataclass(frozen=True)

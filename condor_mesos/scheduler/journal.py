@@ -2,11 +2,9 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 
-from condor_mesos.mesos.subscription import Json
-from condor_mesos.scheduler.state import Entry
-from condor_mesos.units import count
+from condor_mesos.report.records import Entry
+from condor_mesos.settings.units import count
 
 KEPT, STORED = 1000, 100
 WINDOW, PER_WINDOW = 30, 20  # Within so many seconds, the entries of one kind past so many are only counted.
@@ -56,8 +54,3 @@ class Journal:
 
     def _append(self, kind: str, subject: str, message: str, now: float) -> None:
         self._last.append(Entry(self._last[-1].id + 1 if self._last else 1, round(now, 3), kind, subject, message))
-
-
-def describe(entries: Sequence[Entry], after: int, limit: int) -> Json:
-    newer = [entry for entry in entries if entry.id > after]
-    return {"events": [asdict(entry) for entry in newer[max(0, len(newer) - limit) :]]}

@@ -9,12 +9,12 @@ import structlog
 from condor_mesos.errors import UnknownNameError
 from condor_mesos.planner.snapshot import Agent
 from condor_mesos.scheduler.events import Request
-from condor_mesos.scheduler.state import State
+from condor_mesos.scheduler.store.state import StoredState
 
 log = structlog.get_logger()
 
 
-def pull(request: Request, state: State, agents: Sequence[Agent]) -> str | UnknownNameError:
+def pull(request: Request, state: StoredState, agents: Sequence[Agent]) -> str | UnknownNameError:
     """Returns what to tell the operator."""
     levers, name = state.levers, request.name
     hosts = {agent.hostname for agent in agents} | levers.drained
@@ -44,7 +44,7 @@ def pull(request: Request, state: State, agents: Sequence[Agent]) -> str | Unkno
     return UnknownNameError(f"No agent or worker is named {name[:100]!r}. {advice}")
 
 
-def set_aside(hosts: frozenset[str], state: State, agents: Sequence[Agent]) -> None:
+def set_aside(hosts: frozenset[str], state: StoredState, agents: Sequence[Agent]) -> None:
     """Drain agents that fail every job. If over half look so, the fault is more likely the jobs'."""
     present = {agent.hostname for agent in agents}
     for host in sorted((hosts & present) - state.levers.drained):

@@ -1,22 +1,21 @@
 """The pool over time: core-hours by user and pool, and samples of its size."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 
-from condor_mesos.mesos.subscription import Json
-from condor_mesos.scheduler.state import Sample, State, Usage
-from condor_mesos.scheduler.status import Report
+from condor_mesos.report.records import SAMPLE_STEP, Report, Sample, Usage
+from condor_mesos.scheduler.store.state import StoredState
 
 STORE_USAGE, STORE_HISTORY = 60, 900  # Seconds between writes to ZooKeeper.
 FINE_STEP, FINE_SPAN = 5, 300
-STEP, SPAN = 60, 24 * 3600
+STEP, SPAN = SAMPLE_STEP, 24 * 3600
 MAX_USERS, OTHERS = 1000, "(others)"  # For each pool, so that the record stays small.
 
 
 class Meter:
     """`usage` and `history` are replaced and never changed, so the API's threads may read them."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: StoredState) -> None:
         self._state = state
         self.usage, self.history = state.usage, state.history
         self._stored_at: dict[str, float] = {}
@@ -64,25 +63,3 @@ def thinned(history: tuple[Sample, ...], new: Sample) -> tuple[Sample, ...]:
     """With the new sample. Of the older ones, the first of each step stays."""
     old = {one.at // STEP: one for one in reversed(history) if FINE_SPAN <= new.at - one.at < SPAN}
     return (*reversed(old.values()), *(one for one in history if new.at - one.at < FINE_SPAN), new)
-
-
-def describe_usage(usage: Usage) -> Json:
-    pairs = [(hours, user, pool) for pool, users in usage.used.items() for user, hours in users.items()]
-    by_user: Counter[str] = Counter()
-    for users in usage.used.values():
-        by_user.update(users)
-    return {
-        "since": usage.since,
-        "users": [{"name": user, "used_core_hours": hours} for user, hours in by_user.most_common()],
-        "pools": [
-            {"name": pool, "used_core_hours": sum(usage.used.get(pool, {}).values()), "idle_core_hours": idle}
-            for pool, idle in sorted(usage.idle.items())
-        ],
-        "by_user_and_pool": [
-            {"user": user, "pool": pool, "used_core_hours": hours} for hours, user, pool in sorted(pairs, reverse=True)
-        ],
-    }
-
-
-def describe_history(history: Sequence[Sample]) -> Json:
-    return {"step_seconds": STEP, "samples": [sample._asdict() for sample in history]}

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from condor_mesos import planner
 from condor_mesos.planner.actions import Launch, Order, Plan
-from condor_mesos.planner.pools import prospects
 from condor_mesos.planner.resources import Resources
 from condor_mesos.planner.snapshot import (
     Agent,
@@ -19,11 +18,12 @@ from condor_mesos.planner.snapshot import (
     Server,
     Shape,
     Snapshot,
-    State,
+    TaskState,
     Verdict,
     Vm,
     Worker,
 )
+from condor_mesos.planner.vms.pools import next_vms_of
 from condor_mesos.simulate.cluster import Cluster, Log
 from condor_mesos.simulate.scenario import Scenario
 from condor_mesos.simulate.trace import Job
@@ -43,7 +43,7 @@ class Daemon:
 
     def __init__(self, cluster: Cluster, scenario: Scenario, start: float) -> None:
         self._cluster, self._scenario, self.next_at = cluster, scenario, start
-        self._pools = prospects(Cloud(hardware=scenario.hardware), {}, scenario.settings)
+        self._pools = next_vms_of(Cloud(hardware=scenario.hardware), {}, scenario.settings)
         self._plan = Plan()
         self._names = map(str, itertools.count(1))
         self._vms: dict[str, Vm] = {}
@@ -88,7 +88,7 @@ class Daemon:
             stalls=self._plan.stalls,
             cloud=Cloud(math.inf, list(self._vms.values()), self._scenario.hardware, reports=reports),
             memory=self._plan.memory,
-            watch=self._plan.watch,
+            timers=self._plan.timers,
         )
 
     def _carry_out(self, plan: Plan) -> None:
@@ -131,7 +131,7 @@ class Daemon:
 
         def join() -> None:
             if worker.name in self._workers:
-                self._workers[worker.name] = replace(worker, state=State.RUNNING, joined=True)
+                self._workers[worker.name] = replace(worker, state=TaskState.RUNNING, joined=True)
                 self._cluster.open(worker.name, worker.size, worker.size.cpus, bool(launch.profile.takes))
 
         self._workers[worker.name] = worker

@@ -6,7 +6,7 @@ from condor_mesos.errors import SettingsError
 from condor_mesos.planner.resources import Resources
 from condor_mesos.planner.snapshot import Hardware
 from condor_mesos.settings import Pool, Settings
-from condor_mesos.units import format_duration
+from condor_mesos.settings.units import format_duration
 
 MEMORY_PER_CORE = 4096
 BOOT_SECONDS = 120.0

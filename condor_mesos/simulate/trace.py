@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from condor_mesos.errors import TraceError
 from condor_mesos.planner.resources import MEMORY_QUANTUM, SMALLEST_JOB, Resources
-from condor_mesos.units import count
+from condor_mesos.settings.units import count
 
 MAX_BYTES = 256 * 1024**2
 MAX_JOBS = 1_000_000

@@ -12,14 +12,16 @@ import flask
 import prometheus_client
 import yaml
 from flask.typing import ResponseReturnValue
+from pydantic import TypeAdapter
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from condor_mesos.errors import SettingsError, UnavailableError, UnknownNameError
 from condor_mesos.mesos.subscription import Json
-from condor_mesos.scheduler import admission
-from condor_mesos.scheduler.daemon import Daemon
+from condor_mesos.report import models
 from condor_mesos.scheduler.events import Request
+from condor_mesos.scheduler.leadership.daemon import Daemon
+from condor_mesos.scheduler.vms import admission
 from condor_mesos.web import explain, guards, metrics
 
 MAX_BODY_BYTES = 4096
@@ -115,7 +117,13 @@ def api_routes(daemon: Daemon) -> flask.Blueprint:
 
 @functools.cache
 def document() -> Json:
-    return dict(yaml.safe_load(resources.files(__package__).joinpath("openapi.yaml").read_bytes()))
+    """The routes as they are written down, with the schemas of the types that they answer with."""
+    written: Json = yaml.safe_load(resources.files(__package__).joinpath("openapi.yaml").read_bytes())
+    schema = TypeAdapter(models.Answers).json_schema(
+        ref_template="#/components/schemas/{model}", union_format="primitive_type_array"
+    )
+    written["components"]["schemas"] = schema["$defs"]
+    return written
 
 
 def refusal(error: HTTPException) -> ResponseReturnValue:

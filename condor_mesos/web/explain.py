@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest
 
 from condor_mesos.condor.messages import JOB_ADVICE, JOB_ID
-from condor_mesos.scheduler.daemon import Daemon
+from condor_mesos.scheduler.leadership.daemon import Daemon
 
 
 def routes(daemon: Daemon) -> flask.Blueprint:

@@ -1,24 +1,19 @@
 """The status, for Prometheus. No label holds the name of a user, job, worker or machine, so the series stay few."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import metadata
+from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from condor_mesos.errors import UnavailableError
-from condor_mesos.mesos.subscription import Json
-from condor_mesos.scheduler.daemon import Daemon
+from condor_mesos.report.models import STATES, Status
+from condor_mesos.scheduler.leadership.daemon import Daemon
 
 PREFIX = "condor_mesos_"
-# Each pool has a series for every state, so that a count falls to 0 instead of vanishing.
-STATES = {
-    "workers": ("starting", "running", "retiring", "unreachable", "orphaned"),
-    "machines": ("ready", "draining", "drained", "inactive", "set aside", "backing off"),
-    "vms": ("ordered", "booting", "joined", "draining", "removing"),
-}
 RESOURCES = {"cores": ("cpus", 1), "memory_bytes": ("memory", 2**20), "gpus": ("gpus", 1)}
 
 
@@ -41,9 +36,9 @@ class Scheduler(Collector):
         try:
             status, usage = self._daemon.status(), self._daemon.usage()
         except UnavailableError:
-            status = usage = {}
+            status, usage = None, None
         yield gauge("leader", "1 if this scheduler leads.", bool(status))
-        if status:
+        if status and usage:
             yield from of_scaling(status)
             yield from of_pools(status)
             yield from of_usage(usage)
@@ -62,25 +57,25 @@ def gauges(name: str, meaning: str, label: str, values: dict[str, float] | Count
     return family
 
 
-def of_scaling(status: Json) -> Iterator[Metric]:
+def of_scaling(status: Status) -> Iterator[Metric]:
     yield gauge("last_pass_timestamp_seconds", "When the leader last decided.", status["at"])
     yield gauge("paused", "1 if scaling is paused.", status["paused"])
     yield gauge("scale_down_paused", "1 if scale-down is paused, alone or with the rest.", status["scale_down_paused"])
     yield gauges("problems", "Problems in the status.", "code", Counter(one["code"] for one in status["problems"]))
 
 
-def of_queue(status: Json) -> Iterator[Metric]:
-    yield gauges(
-        "jobs", "Jobs in the queue.", "state", {key: status["jobs"][key] for key in ("idle", "running", "held")}
-    )
+def of_queue(status: Mapping[str, Any]) -> Iterator[Metric]:
+    jobs = status["jobs"]
+    yield gauges("jobs", "Jobs in the queue.", "state", {key: jobs[key] for key in ("idle", "running", "held")})
     waiting: Counter[str] = Counter()
     for group in status["waiting"]:
         waiting[group["code"]] += group["jobs"]
     yield gauges("waiting_jobs", "Idle jobs, by the reason that they wait.", "code", waiting)
 
 
-def of_pools(status: Json) -> Iterator[Metric]:
+def of_pools(status: Mapping[str, Any]) -> Iterator[Metric]:
     pools = sorted({pool["name"] for pool in status["pools"]})
+    # Each pool has a series for every state, so that a count falls to 0 instead of vanishing.
     for kind, states in STATES.items():
         counts = Counter({(pool, state): 0 for pool in pools for state in states})
         counts.update((one["pool"], one["state"]) for one in status[kind])
@@ -97,7 +92,7 @@ def of_pools(status: Json) -> Iterator[Metric]:
         yield gauges(f"reserved_{name}", "What each pool's workers hold.", "pool", reserved)
 
 
-def of_usage(usage: Json) -> Iterator[Metric]:
+def of_usage(usage: Mapping[str, Any]) -> Iterator[Metric]:
     for kind, meaning in (("used", "Core time that jobs held."), ("idle", "Core time that no job held.")):
         family = CounterMetricFamily(f"{PREFIX}{kind}_core_seconds", meaning, labels=["pool"])
         for pool in usage["pools"]:

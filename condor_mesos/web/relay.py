@@ -12,10 +12,10 @@ import sys
 import time
 from pathlib import Path
 
-from condor_mesos import settings_file
 from condor_mesos.condor.messages import JOB_ADVICE, JOB_ID
 from condor_mesos.errors import CondorMesosError, UnavailableError
 from condor_mesos.mesos.subscription import Json
+from condor_mesos.settings import file as settings_file
 from condor_mesos.web.client import Client
 
 SOCKET = Path("/run/condor-mesos-why.sock")

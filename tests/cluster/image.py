@@ -15,7 +15,7 @@ from pathlib import Path
 from condor_mesos.deploy import folder, package
 from tests.cluster.rig import cloud, engine, images, mirror
 
-INSTALLING = ("heat/templates/bootstrap.py", "heat/requirements.lock", "node/sources.py", "local/install/*.*")
+INSTALLING = ("heat/templates/bootstrap.py", "heat/requirements.lock", "node/sources.py", "software/*.*")
 INSTALLING += ("provision/apt.py", "provision/software.py", "provision/restarts.py", "provision/worker_image.py")
 INSTALLING += ("provision/dependencies.py",)
 FOR_TESTS = ("libgsl-dev", "needrestart")  # The mirror has these too, for `packages`.

@@ -1,4 +1,4 @@
-"""The real core and keeper on real Heat and Nova, with a restricted credential.
+"""The real core and reconciler on real Heat and Nova, with a restricted credential.
 
 The servers boot nothing: the unit tests' stand-ins play Mesos and HTCondor on them, on a clock of their own.
 """
@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import pytest
 
-from condor_mesos.cloud import login, members
-from condor_mesos.cloud.group import HeatGroup
-from condor_mesos.cloud.roll import RefusedError
+from condor_mesos.cloud import login
+from condor_mesos.cloud.heat import members
+from condor_mesos.cloud.heat.group import HeatGroup
+from condor_mesos.cloud.provider import RefusedError
 from condor_mesos.node.document import Document
-from condor_mesos.scheduler.keeper import Keeper, Wish
+from condor_mesos.scheduler.vms.reconciler import DesiredVms, Reconciler
 from condor_mesos.settings import Settings
 from tests.cluster.site import BLANK, output
 from tests.harness import wait_for
@@ -33,12 +34,12 @@ class Recording(HeatGroup):
         super().__init__(login.as_master(document, None), document)
         self.writes = []
 
-    def write(self, roll, add, drop):
+    def write(self, state, add, drop):
         self.writes += [([vm.name for vm in add], sorted(drop))] if add or drop else []
         if add and (hitch := self.hitch):
             self.hitch = None
-            return hitch(lambda: HeatGroup.write(self, roll, add, drop))
-        return super().write(roll, add, drop)
+            return hitch(lambda: HeatGroup.write(self, state, add, drop))
+        return super().write(state, add, drop)
 
 
 @pytest.fixture(scope="module")
@@ -73,8 +74,8 @@ def until(pool, condition, seconds=1):
 
 
 def settled(pool):
-    roll = pool.group.read()
-    return not roll.busy and not roll.failed
+    state = pool.group.read()
+    return not state.busy and not state.failed
 
 
 def grow(pool, vms):
@@ -124,7 +125,7 @@ def test_of_five_vms_exactly_the_idle_one_and_the_failed_one_go_though_each_remo
     until(pool, lambda: set(pool.group.read().vms) == set(busy) and len(pool.group.writes) > 2 and settled(pool))
     (failure,) = pool.leader.status()["failed_vms"]
     assert "broken flavor" in failure["reason"]
-    Keeper(lambda: None).sync(pool.group, Wish(removals=frozenset({oldest, failure["name"]})), 0)
+    Reconciler(lambda: None).sync(pool.group, DesiredVms(removals=frozenset({oldest, failure["name"]})), 0)
     until(pool, lambda: settled(pool))
     assert set(site.servers()) == {"master-0", "schedd", *busy}
 
@@ -196,9 +197,9 @@ def test_a_stack_check_with_a_dead_vm_and_then_a_stack_update_lose_no_busy_agent
 
 def test_a_busy_member_that_heat_takes_for_failed_is_vouched_for(site, pool):
     (name,) = grow(pool, 1)
-    roll = pool.group.read()
-    pool.group.vouch(replace(roll, raw=roll.raw._replace(failed=[name])), name)
-    status = site.sdk.orchestration.get(f"/stacks/{roll.raw.path}/resources/{name}").json()["resource"][
+    state = pool.group.read()
+    pool.group.vouch(replace(state, raw=state.raw._replace(failed=[name])), name)
+    status = site.sdk.orchestration.get(f"/stacks/{state.raw.path}/resources/{name}").json()["resource"][
         "resource_status"
     ]
     assert status == "CHECK_COMPLETE"

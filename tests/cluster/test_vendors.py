@@ -18,9 +18,9 @@ import pytest
 import yaml
 
 from condor_mesos.errors import SetupError
-from condor_mesos.local.install import debian, download
 from condor_mesos.node.sources import Software
 from condor_mesos.provision import apt, gpu, host, software
+from condor_mesos.software import debian, download
 
 VENDORS = yaml.safe_load(Path(__file__).with_name("vendors.yaml").read_text())
 FOLDERS = ("etc/apt/apt.conf.d", "etc/apt/preferences.d", "etc/apt/sources.list.d", "var/lib/apt/lists/partial")

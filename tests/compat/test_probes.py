@@ -9,8 +9,8 @@ import subprocess
 import pytest
 from kazoo.client import KazooClient
 
-from condor_mesos.local.install import cache, zookeeper
 from condor_mesos.node.zookeeper import server_config
+from condor_mesos.software import cache, zookeeper
 from tests.compat import compare, exceptions, probes, release
 
 

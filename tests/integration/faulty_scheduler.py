@@ -3,7 +3,7 @@
 import itertools
 
 from condor_mesos.cli.main import main
-from condor_mesos.scheduler.framework import CondorScheduler
+from condor_mesos.scheduler.workers.framework import CondorScheduler
 
 calls, healthy = itertools.count(), CondorScheduler.resourceOffers
 

@@ -5,7 +5,7 @@ import re
 import tarfile
 
 from condor_mesos.errors import InstallError
-from condor_mesos.local.install import archive, cache, debian, image
+from condor_mesos.software import archive, cache, debian, image
 
 REVISION = "1"
 # The rest of what it needs is in the local image. No registry that the tests can reach has the daemons for EL9.

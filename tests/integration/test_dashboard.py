@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from condor_mesos.planner.actions import Waiting
-from condor_mesos.scheduler.state import Entry, Usage
+from condor_mesos.report.records import Entry, Usage
 from condor_mesos.web.api import create_app
 from tests import browser
 from tests.harness import wait_for

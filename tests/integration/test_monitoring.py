@@ -10,8 +10,8 @@ import jsonschema_rs
 import pytest
 import requests
 
-from condor_mesos.local.install import debian
-from condor_mesos.local.install.cache import Component, ensure
+from condor_mesos.software import debian
+from condor_mesos.software.cache import Component, ensure
 from condor_mesos.web import api
 from tests.harness import wait_for
 from tests.unit import fake_daemon

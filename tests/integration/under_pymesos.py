@@ -48,7 +48,7 @@ class HttpParser:
 
 def run_scheduler(pymesos):
     from condor_mesos.cli.main import main
-    from condor_mesos.scheduler import term
+    from condor_mesos.scheduler.leadership import term
 
     def driver(scheduler, framework, masters, login, may_subscribe):
         print("The scheduler's driver is pymesos's", flush=True)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from condor_mesos.planner.profile import profile_of, profiles_of
 from condor_mesos.planner.resources import Resources
-from condor_mesos.planner.snapshot import Agent, CondorView, Offer, Shape, Slot, Snapshot, State, Verdict, Worker
+from condor_mesos.planner.snapshot import Agent, CondorView, Offer, Shape, Slot, Snapshot, TaskState, Verdict, Worker
 
 NOW = 1_000_000.0
 
@@ -17,17 +17,17 @@ def offer(on, less=()):
     """All of an agent that other frameworks and the workers in `less` leave."""
     free = on.total.minus(on.foreign)
     for one in less:
-        if one.agent_id == on.id and one.state is not State.ORPHANED:
+        if one.agent_id == on.id and one.state is not TaskState.ORPHANED:
             free = free.minus(one.reserved)
     return Offer(free, tuple(f"GPU-{number}" for number in range(int(on.total.gpus))))
 
 
-def worker(name, on, settings, size=None, at=NOW, state=State.RUNNING, **fields):
+def worker(name, on, settings, size=None, at=NOW, state=TaskState.RUNNING, **fields):
     """A worker that these settings started on that agent."""
     profile = profile_of(on.pool, on.total, settings)
     size = size or profile.sizes()[1]
     made = Worker(name, on.id, on.hostname, on.pool, profile.key, profile.kind, size, profile.reservation(size), at, at)
-    return replace(made, **{"state": state, "joined": state is not State.STARTING} | fields)
+    return replace(made, **{"state": state, "joined": state is not TaskState.STARTING} | fields)
 
 
 def slot(of, jobs=0, at=NOW):
@@ -55,7 +55,7 @@ def carried_out(before, plan, now=NOW):
     swept = {sweep.worker.name for sweep in plan.sweeps}
     workers = [replace(one, retiring=True) if one.name in plan.retirements else one for one in before.workers]
     workers = [
-        replace(one, state=State.STARTING, retiring=True, sweeps=one.sweeps + 1) if one.name in swept else one
+        replace(one, state=TaskState.STARTING, retiring=True, sweeps=one.sweeps + 1) if one.name in swept else one
         for one in workers
     ]
     workers += [launch.worker(f"new-{len(workers) + number}", now) for number, launch in enumerate(plan.launches)]

@@ -16,7 +16,6 @@ from condor_mesos.condor.matching import Matcher
 from condor_mesos.condor.messages import Question, ad_key
 from condor_mesos.planner import plan
 from condor_mesos.planner.actions import Plan
-from condor_mesos.planner.pools import NEW_HOST, prospects
 from condor_mesos.planner.profile import profiles_of
 from condor_mesos.planner.resources import Quota, Resources
 from condor_mesos.planner.snapshot import (
@@ -26,13 +25,14 @@ from condor_mesos.planner.snapshot import (
     CondorView,
     Hardware,
     Levers,
-    Memory,
     Server,
     Shape,
     Slot,
     Snapshot,
-    State,
+    TaskState,
+    VmMemory,
 )
+from condor_mesos.planner.vms.pools import NEW_HOST, next_vms_of
 from condor_mesos.settings import Settings
 from tests.unit.builders import offer
 
@@ -44,7 +44,7 @@ FLAVORS = {
     "gpu": Resources(4, 16384, 100_000, 1),
 }
 OVERHEAD = Resources(memory=1292, disk=8000)  # What an agent does not offer.
-STORED = TypeAdapter(Memory)
+STORED = TypeAdapter(VmMemory)
 
 
 @dataclass(eq=False)
@@ -156,8 +156,11 @@ class World:
         for name, worker in list(self.workers.items()):
             if worker.retiring and not any(job.worker == name for job in self.jobs):
                 del self.workers[name]
-            elif worker.state is State.STARTING:
-                self.workers[name], self.changed_at[name] = replace(worker, state=State.RUNNING, joined=True), self.now
+            elif worker.state is TaskState.STARTING:
+                self.workers[name], self.changed_at[name] = (
+                    replace(worker, state=TaskState.RUNNING, joined=True),
+                    self.now,
+                )
                 self.ads[ad_key(worker.kind, worker.size.gpus)] = '[OpSysName = "Debian"; Requirements = true]'
         profiles = profiles_of(self.agents.values(), self.settings)
         for job in [job for job in self.jobs if not job.worker and job.submitted_at < self.now - self.tick]:
@@ -176,7 +179,7 @@ class World:
         """The question that the daemon puts to its HTCondor child."""
         profiles, hosts = {}, defaultdict(set)
         by_agent = profiles_of(self.agents.values(), self.settings)
-        future = prospects(cloud, self.plan.memory.offered, self.settings).values()
+        future = next_vms_of(cloud, self.plan.memory.offered, self.settings).values()
         for host, profile in [
             *((agent.hostname, by_agent[agent.id]) for agent in self.agents.values()),
             *((NEW_HOST, one.profile) for one in future),
@@ -228,7 +231,7 @@ class World:
             cloud=cloud,
             agents_known="mesos" not in faults.down,
             memory=self.plan.memory,
-            watch=self.plan.watch,
+            timers=self.plan.timers,
         )
 
     def carry_out(self, decided):

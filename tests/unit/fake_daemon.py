@@ -8,12 +8,13 @@ from dataclasses import replace
 from condor_mesos.condor.messages import Reading
 from condor_mesos.errors import UnavailableError, UnknownNameError
 from condor_mesos.planner import plan
-from condor_mesos.planner.pools import prospects, spec_of
 from condor_mesos.planner.resources import Quota, Resources
-from condor_mesos.planner.snapshot import Backoff, Cloud, Hardware, Levers, Memory, Note, Server, Vm
-from condor_mesos.planner.snapshot import State as WorkerState
-from condor_mesos.scheduler import journal, levers, meter, status
-from condor_mesos.scheduler.state import Entry, Sample, State, Usage
+from condor_mesos.planner.snapshot import Backoff, Cloud, Hardware, Levers, Server, TaskState, Vm, VmMemory, VmNote
+from condor_mesos.planner.vms.pools import next_vms_of, spec_of
+from condor_mesos.report import accounts, status
+from condor_mesos.report.records import Entry, Sample, Usage
+from condor_mesos.scheduler import levers
+from condor_mesos.scheduler.store.state import StoredState
 from condor_mesos.settings import Settings
 from tests.unit import builders
 from tests.unit.builders import NOW
@@ -47,18 +48,18 @@ class FakeDaemon:
         return self._answer(status.describe(self.report) | {"at": time.time() - self.stuck_for})
 
     def events(self, after=0, limit=100):
-        return self._answer(journal.describe(self.entries, after, limit))
+        return self._answer(accounts.describe_events(self.entries, after, limit))
 
     def usage(self):
-        return self._answer(meter.describe_usage(self.used))
+        return self._answer(accounts.describe_usage(self.used))
 
     def history(self):
-        return self._answer(meter.describe_history(self.samples))
+        return self._answer(accounts.describe_history(self.samples))
 
     def request(self, request):
         snapshot = self._answer(self.report.snapshot)
         self.requests.append((request.lever, request.name))
-        state = State(workers={one.name: one for one in snapshot.workers}, levers=snapshot.levers)
+        state = StoredState(workers={one.name: one for one in snapshot.workers}, levers=snapshot.levers)
         if isinstance(answer := levers.pull(request, state, snapshot.agents), UnknownNameError):
             raise answer
         self.show(replace(snapshot, workers=tuple(state.workers.values()), levers=state.levers), self.report.errors)
@@ -83,10 +84,10 @@ def busy():
     ages = zip(names, (7500, 7400, 1900, 50), strict=True)
     vms = [Vm(name, "large", spec, "nova", Quota(), NOW - age, Server.PRESENT) for name, age in ages]
     cloud = Cloud(NOW + 10, vms, {"large": Hardware(large), "gpu": Hardware(Resources(8, 65_536, 80_000, 1))})
-    memory = Memory({one.hostname: Note(one.id) for one in agents[2:]})
+    memory = VmMemory({one.hostname: VmNote(one.id) for one in agents[2:]})
     clause = 'OpSysAndVer == "CentOS7"'
     hosts = agents + [
-        builders.agent(name, *one.profile.total, pool=name) for name, one in prospects(cloud, {}, settings).items()
+        builders.agent(name, *one.profile.total, pool=name) for name, one in next_vms_of(cloud, {}, settings).items()
     ]
     shapes = [
         builders.shape(hosts, settings, idle=148, key="412"),
@@ -122,7 +123,7 @@ def failing():
     snapshot = replace(
         snapshot,
         workers=[
-            replace(one, state=WorkerState.UNREACHABLE) if one.agent_id == third.id else one for one in snapshot.workers
+            replace(one, state=TaskState.UNREACHABLE) if one.agent_id == third.id else one for one in snapshot.workers
         ],
         condor=replace(snapshot.condor, fresh_until=NOW - 60),
         cloud=replace(snapshot.cloud, fresh_until=0, error="Keystone rejects the credential"),

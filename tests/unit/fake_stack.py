@@ -1,14 +1,14 @@
-"""The fake pool with elastic VMs: the real core and keeper, on a stand-in for Heat and Nova or on the real ones."""
+"""The fake pool with elastic VMs: the real core and reconciler, on a stand-in for Heat and Nova or on the real ones."""
 
 import itertools
 from dataclasses import replace
 
-from condor_mesos.cloud.roll import Instance, RefusedError, Roll
+from condor_mesos.cloud.provider import GroupState, Instance, RefusedError
 from condor_mesos.errors import CloudError
 from condor_mesos.planner.resources import Quota, Resources
 from condor_mesos.planner.snapshot import Agent, AgentReport, Hardware
 from condor_mesos.scheduler import events
-from condor_mesos.scheduler.keeper import Keeper
+from condor_mesos.scheduler.vms.reconciler import Reconciler
 from tests.unit.fakes import FakeMesos, FakePool, Leader
 
 FLAVORS = {"m1.small": 1, "m1.medium": 2, "m1.large": 4}
@@ -35,9 +35,9 @@ class FakeHeat:
         leaving = self.ports - vms.keys()
         busy = bool(vms.keys() - self.built - self.errors.keys() or leaving - self.stuck)
         failed = not busy and bool(self.stuck or self.errors)
-        return Roll(vms, frozenset(self.built & vms.keys()), self.key, busy, failed)
+        return GroupState(vms, frozenset(self.built & vms.keys()), self.key, busy, failed)
 
-    def vouch(self, roll, name):
+    def clear_failure(self, state, name):
         del self.errors[name]
 
     def update_by_user(self):
@@ -49,20 +49,20 @@ class FakeHeat:
         if self.refusing or (missing := self.imageless & template.keys()):
             raise RefusedError(self.refusing or f"Property error: resources.{min(missing)}.properties.image")
 
-    def rekey(self, roll):
+    def rekey(self, state):
         self._reach()
         self._validate(self.template)
         self.key = next(self._numbers)
         return self.key
 
-    def write(self, roll, add, drop):
+    def write(self, state, add, drop):
         self._reach()
-        template = {name: vm for name, vm in roll.vms.items() if name not in drop} | {vm.name: vm for vm in add}
+        template = {name: vm for name, vm in state.vms.items() if name not in drop} | {vm.name: vm for vm in add}
         fate, self.next_call = self.next_call, "answered"
         if fate == "late":
-            self.late.append((roll.key, template))
+            self.late.append((state.key, template))
         else:
-            self.land(roll.key, template)
+            self.land(state.key, template)
             self.writes.append(([vm.name for vm in add], sorted(drop)))
         if fate != "answered":
             raise CloudError("Heat did not answer in time")
@@ -94,7 +94,7 @@ class FakeHeat:
                 self.built.add(name)
                 self.ports.add(name)
 
-    def instances(self, roll):
+    def instances(self, state):
         return {name: Instance(vm, name, f"address-of-{name}", False) for name, vm in self.servers.items()}
 
     def hardware(self, pools):
@@ -130,31 +130,31 @@ class ElasticLeader(Leader):
 
     def __init__(self, pool):
         super().__init__(pool)
-        self.keeper = Keeper(self.store.fence)
+        self.reconciler = Reconciler(self.store.fence)
 
     def step(self):
         super().step()
-        self.keep()
-        self.run_errands()
+        self.reconcile()
+        self.call_agents()
 
-    def keep(self):
+    def reconcile(self):
         try:
-            wish = self.core.vms.wish(self.core.settings)
-            self.inbox.append(self.keeper.sync(self.pool.group, wish, self.pool.mesos.now))
+            desired = self.core.vms.desired(self.core.settings)
+            self.inbox.append(self.reconciler.sync(self.pool.group, desired, self.pool.mesos.now))
         except CloudError as error:
             self.inbox.append(events.VmsUnknown(str(error)))
 
-    def run_errands(self):
-        errands, pool, mesos = self.core.vms.errands(self.core.agents or ()), self.pool, self.pool.mesos
+    def call_agents(self):
+        calls, pool, mesos = self.core.vms.agent_calls(self.core.agents or ()), self.pool, self.pool.mesos
         self.store.fence()
-        for agent_id in (errands.cordons | errands.uncordons) & mesos.agents.keys():
-            off = agent_id in errands.cordons
+        for agent_id in (calls.cordons | calls.uncordons) & mesos.agents.keys():
+            off = agent_id in calls.cordons
             mesos.agents[agent_id] = replace(mesos.agents[agent_id], active=not off, deactivated=off)
-        for name in errands.probes:
+        for name in calls.probes:
             if name in mesos.agents and name not in mesos.unreachable and not pool.probes_fail:
                 containers = sum(one.hostname == name and not one.exited for one in pool.containers.values())
                 self.inbox.append(events.Probed(name, AgentReport(mesos.now, len(mesos.live(name)), containers)))
-        for name, agent_id in errands.departed.items():
+        for name, agent_id in calls.departed.items():
             assert name not in pool.vms, "marked gone while it runs"
             for task in [task for task in mesos.tasks.values() if task.agent_id == agent_id]:
                 mesos.tell(mesos.tasks.pop(task.id).id, "TASK_GONE_BY_OPERATOR")

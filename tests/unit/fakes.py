@@ -11,10 +11,12 @@ from condor_mesos.executor.spec import Spec
 from condor_mesos.mesos import resources
 from condor_mesos.planner.resources import Resources, total
 from condor_mesos.planner.snapshot import CondorView, Shape, Slot, Verdict
-from condor_mesos.scheduler import events, status
+from condor_mesos.report import status
+from condor_mesos.scheduler import events
 from condor_mesos.scheduler.core import Core
-from condor_mesos.scheduler.framework import CondorScheduler
-from condor_mesos.scheduler.state import State, decode, encode
+from condor_mesos.scheduler.store.encoding import decode, encode
+from condor_mesos.scheduler.store.state import StoredState
+from condor_mesos.scheduler.workers.framework import CondorScheduler
 from tests.unit.builders import NOW
 
 ALIVE = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING", "TASK_KILLING")
@@ -30,7 +32,7 @@ class ZooKeeper:
         self.records, self.holder = {}, None
 
     def state(self):
-        return State.from_records({path: decode(path, data) for path, data in self.records.items()})
+        return StoredState.from_records({path: decode(path, data) for path, data in self.records.items()})
 
 
 class FakeStore:
@@ -42,7 +44,7 @@ class FakeStore:
 
     def load(self):
         self._stored = self.zookeeper.state().records() if self.zookeeper.records else {}
-        return State.from_records(self._stored)
+        return StoredState.from_records(self._stored)
 
     def save(self, state):
         if state.records() == self._stored:

@@ -7,8 +7,10 @@ import pytest
 from condor_mesos.planner import plan
 from condor_mesos.planner.resources import Quota
 from condor_mesos.planner.snapshot import Cloud, Vm
+from condor_mesos.report import accounts
+from condor_mesos.report.records import Sample, Usage
 from condor_mesos.scheduler import events, journal, meter
-from condor_mesos.scheduler.state import Sample, Usage, encode
+from condor_mesos.scheduler.store.encoding import encode
 from condor_mesos.settings import MAX_MACHINES, Settings
 from tests.unit.builders import NOW, agent, snapshot
 from tests.unit.fake_stack import ElasticPool, FakeHeat
@@ -28,11 +30,11 @@ def busy_pool():
 
 
 def told(pool, after=0, limit=100):
-    return journal.describe(pool.leader.report.events, after, limit)["events"]
+    return accounts.describe_events(pool.leader.report.events, after, limit)["events"]
 
 
 def hours(pool):
-    return meter.describe_usage(pool.leader.core.meter.usage)
+    return accounts.describe_usage(pool.leader.core.meter.usage)
 
 
 def test_a_workers_life_is_told_with_its_reasons_and_outlives_the_leader():
@@ -120,7 +122,7 @@ def test_a_clean_stop_loses_no_core_hour_and_no_sample():
     pool.leader.core.finish()
     after = Leader(pool).core.meter
     assert (after.usage, after.history) == (before.usage, before.history)
-    last = meter.describe_history(after.history)["samples"][-1]
+    last = accounts.describe_history(after.history)["samples"][-1]
     assert last | {"at": 0} == {"at": 0, "idle_jobs": 0, "running_jobs": 1, "held_jobs": 0, "cores": 4, "used_cores": 1}
 
 

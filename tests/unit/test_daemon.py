@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from condor_mesos.errors import UnavailableError
-from condor_mesos.scheduler.daemon import Daemon
-from condor_mesos.scheduler.term import Term
+from condor_mesos.scheduler.leadership.daemon import Daemon
+from condor_mesos.scheduler.leadership.term import Term
 from condor_mesos.settings import Settings
 from tests.unit.fake_daemon import FakeDaemon
 from tests.unit.fakes import FakeStore, ZooKeeper

@@ -15,7 +15,7 @@ from condor_mesos.node import joining
 from condor_mesos.node.document import Document, checked
 from condor_mesos.node.sources import Software
 from condor_mesos.provision import host, restarts, roles, worker_image
-from condor_mesos.scheduler import admission
+from condor_mesos.scheduler.vms import admission
 from condor_mesos.settings import Settings
 from tests.unit.test_executor import rig, wait_for  # noqa: F401
 

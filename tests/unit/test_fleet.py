@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from condor_mesos.planner import plan
 from condor_mesos.planner.resources import Quota, Resources
-from condor_mesos.planner.snapshot import AgentReport, Levers, State
+from condor_mesos.planner.snapshot import AgentReport, Levers, TaskState
 from tests.unit.fake_cloud import MONDAY, World
 
 HOUR = 3600
@@ -84,7 +84,7 @@ def test_an_orphan_on_a_draining_vm_is_swept():
     world.levers = Levers(drained=frozenset({"vm-1"}))
     ((name, worker),) = world.run(30).workers.items()
     assert world.agents["vm-1"].deactivated
-    world.workers[name] = replace(worker, state=State.ORPHANED)
+    world.workers[name] = replace(worker, state=TaskState.ORPHANED)
     assert [sweep.worker.name for sweep in world.run(20).plan.sweeps] == [name]
 
 

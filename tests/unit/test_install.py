@@ -19,10 +19,10 @@ import pytest
 
 from condor_mesos.errors import InstallError
 from condor_mesos.local import install
-from condor_mesos.local.install import archive, consul, debian, image, progress
-from condor_mesos.local.install.cache import Component, ensure
-from condor_mesos.local.install.download import download
-from condor_mesos.local.install.parallel import in_parallel
+from condor_mesos.software import archive, consul, debian, image, progress
+from condor_mesos.software.cache import Component, ensure
+from condor_mesos.software.download import download
+from condor_mesos.software.parallel import in_parallel
 
 DEADLINE_SECONDS = 30
 
@@ -161,7 +161,7 @@ class TestCache:
     def test_interrupted_install_ends_at_once_and_is_done_again(self, interruption):
         script = """if True:
             import platform, signal, threading
-            from condor_mesos.local.install.cache import Component, ensure
+            from condor_mesos.software.cache import Component, ensure
             def build(folder):
                 (folder / "half").touch()
                 print("building", flush=True)

@@ -8,10 +8,10 @@ from classad2 import ClassAd, ExprTree
 from condor_mesos.executor import disk
 from condor_mesos.executor.disk import MIB, Space, Use
 from condor_mesos.node.condor import head_config
-from condor_mesos.planner import claims, default_memory
 from condor_mesos.planner.profile import profile_of
 from condor_mesos.planner.resources import SMALLEST_JOB, Resources
 from condor_mesos.planner.snapshot import Shape, Verdict
+from condor_mesos.planner.workers import claims, default_memory
 from condor_mesos.settings import Settings
 
 ROOMY = Space(size=100_000 * MIB, free=50_000 * MIB, worker=10_000 * MIB)

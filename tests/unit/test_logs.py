@@ -8,8 +8,10 @@ import pytest
 
 from condor_mesos.errors import UnavailableError, UnknownNameError
 from condor_mesos.executor import tails
-from condor_mesos.scheduler import events, logbook
-from condor_mesos.scheduler.state import State
+from condor_mesos.report.logs import describe
+from condor_mesos.scheduler import events
+from condor_mesos.scheduler.store.state import StoredState
+from condor_mesos.scheduler.workers import logs as worker_logs
 from condor_mesos.settings import Settings
 from tests.unit import builders
 from tests.unit.fakes import Leader
@@ -24,7 +26,7 @@ def logs(pool, name):
         run(pool, 2)
         return asked.answer.result(0)
 
-    return logbook.describe(pool.leader.report, name, fetch)
+    return describe(pool.leader.report, name, fetch)
 
 
 def test_the_ends_of_the_daemons_logs_and_of_the_newest_others_are_read(tmp_path):
@@ -88,7 +90,7 @@ def test_a_vm_that_never_joined_gives_its_console():
 
 
 def test_many_ordinary_endings_push_out_no_failure():
-    book = logbook.Logbook(state := State())
+    book = worker_logs.WorkerLogs(state := StoredState())
     for number in range(1000):
         worker = builders.worker(f"wn-{number}", builders.agent(), SETTINGS)
         data = "x" * (tails.MAX_PACKED + 1) if number == 999 else "packed"

@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from condor_mesos.errors import DeposedError
 from condor_mesos.planner.resources import total
-from condor_mesos.planner.snapshot import State
+from condor_mesos.planner.snapshot import TaskState
 from condor_mesos.scheduler import events
 from condor_mesos.settings import Settings
 from tests.unit.builders import agent
@@ -194,7 +194,7 @@ class Promises(RuleBasedStateMachine):
         assert len(self.workers) <= self.pool.settings.max_workers, "over max_workers"
         for name, old in before.items():
             if new := self.workers.get(name):
-                chosen = new.retiring and not old.retiring and new.state is not State.ORPHANED and not new.sweeps
+                chosen = new.retiring and not old.retiring and new.state is not TaskState.ORPHANED and not new.sweeps
                 assert not chosen or name in self.drained or not self.pool.silent, "retired on a stale view"
             elif container := self.pool.containers.get(name):
                 past_lease = now - self.cut_at.get(old.agent_id, now) > LEASE

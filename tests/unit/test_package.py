@@ -43,15 +43,13 @@ def test_nodes_get_what_they_read_and_not_what_only_an_operator_runs(unpacked):
     root = unpacked / "condor_mesos"
     heat = {path.relative_to(root).as_posix() for path in root.glob("heat/**/*.*")}
     assert heat == {"heat/requirements.lock", "heat/templates/bootstrap.py"}
-    assert [
-        name for name in ("local/install/bookworm.lock", "web/static/index.html") if not (root / name).exists()
-    ] == []
-    assert [name for name in ("deploy", "simulate", "local/pool.py") if (root / name).exists()] == []
+    assert [name for name in ("software/bookworm.lock", "web/static/index.html") if not (root / name).exists()] == []
+    assert [name for name in ("deploy", "simulate", "local") if (root / name).exists()] == []
 
 
 def test_every_module_imports_from_the_wheel_alone(unpacked, python):
     modules = [module_name(path.relative_to(unpacked)) for path in unpacked.rglob("*.py") if path.stem != "__main__"]
-    assert "condor_mesos.scheduler.daemon" in modules
+    assert "condor_mesos.scheduler.leadership.daemon" in modules
     result = python("-c", f"import {', '.join(modules)}")
     assert result.returncode == 0, result.stderr
 

@@ -6,7 +6,7 @@ import pytest
 
 from condor_mesos.planner import plan
 from condor_mesos.planner.resources import Resources, pack
-from condor_mesos.planner.snapshot import Backoff, Levers, Offer, Slot, State
+from condor_mesos.planner.snapshot import Backoff, Levers, Offer, Slot, TaskState
 from condor_mesos.settings import Settings
 from tests.unit.builders import NOW, agent, carried_out, offer, shape, slot, snapshot, worker
 
@@ -121,7 +121,7 @@ class TestLimits:
         launches = launched(Settings(cpu_x_wn=1, number_of_wn_instances=2), idle=3)
         assert [launch.standing for launch in launches] == [True, True, False]
 
-    @pytest.mark.parametrize(("state", "launches"), [(State.ORPHANED, 1), (State.UNREACHABLE, 0)])
+    @pytest.mark.parametrize(("state", "launches"), [(TaskState.ORPHANED, 1), (TaskState.UNREACHABLE, 0)])
     def test_a_standing_worker_is_replaced_unless_it_may_return(self, state, launches):
         settings = Settings(cpu_x_wn=1, number_of_wn_instances=1)
         lost = worker("w", A, settings, state=state, standing=True)
@@ -207,7 +207,7 @@ class TestRetirement:
         settings = Settings(cpu_x_wn=1, max_worker_age="5m")
         assert decide(settings, [A], **crew(1, A, ONE, 1, at=NOW - 301)).retirements == {"a0": "it is older than 5m"}
         assert not decide(settings, [A], **crew(1, A, ONE, 1, at=NOW - 299)).retirements
-        assert not decide(settings, [A], [], [worker("w", A, ONE, at=NOW - 301, state=State.STARTING)]).retirements
+        assert not decide(settings, [A], [], [worker("w", A, ONE, at=NOW - 301, state=TaskState.STARTING)]).retirements
 
 
 class TestMakingWay:
@@ -243,13 +243,13 @@ class TestMakingWay:
 
 class TestOrphans:
     def test_an_orphan_is_swept_and_no_worker_gets_its_cores(self):
-        orphan = worker("w", A, TWO, state=State.ORPHANED)
+        orphan = worker("w", A, TWO, state=TaskState.ORPHANED)
         decided = decide(TWO, [A], [shape([A], TWO, idle=99)], [orphan])
         assert [(sweep.worker, sweep.reserved) for sweep in decided.sweeps] == [(orphan, orphan.reserved)]
         assert len(decided.launches) == 3
 
     def test_a_sweep_takes_what_is_offered_or_asks_for_an_offer(self):
-        orphans, little = [worker("w", A, TWO, state=State.ORPHANED)], Resources(1, 500, 10)
+        orphans, little = [worker("w", A, TWO, state=TaskState.ORPHANED)], Resources(1, 500, 10)
         assert decide(TWO, [A], [], orphans, offers={"a": Offer(little)}).sweeps[0].reserved == little
         assert decide(TWO, [A], [], orphans, offers={}).wanted == {("a", orphans[0].reserved)}
 
@@ -259,7 +259,7 @@ class TestOrphans:
 
 
 class TestStarting:
-    def after(self, seconds, state=State.STARTING):
+    def after(self, seconds, state=TaskState.STARTING):
         starting = worker("w", A, ONE, state=state)
         return decide(ONE, [A], [shape([A], ONE)], [starting], now=NOW + seconds, missing={"w": NOW})
 
@@ -273,7 +273,7 @@ class TestStarting:
         assert (list(self.after(901).retirements), len(self.after(901).launches)) == (["w"], 1)
 
     def test_a_running_worker_that_the_collector_never_lists_soon_stops_counting(self):
-        assert [len(self.after(seconds, State.RUNNING).launches) for seconds in (59, 61)] == [0, 1]
+        assert [len(self.after(seconds, TaskState.RUNNING).launches) for seconds in (59, 61)] == [0, 1]
 
 
 class TestStalls:

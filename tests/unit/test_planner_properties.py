@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from condor_mesos.planner import plan
 from condor_mesos.planner.profile import profile_of
 from condor_mesos.planner.resources import NOTHING, Resources, total
-from condor_mesos.planner.snapshot import Backoff, Levers, Stall, State, Verdict
+from condor_mesos.planner.snapshot import Backoff, Levers, Stall, TaskState, Verdict
 from condor_mesos.settings import Settings
 from tests.unit.builders import NOW, agent, carried_out, offer, shape, slot, snapshot, taken, worker
 
@@ -39,7 +39,7 @@ def make_settings(rng):
 def make_workers(rng, on, settings):
     free, gpus, bustle = on.total.minus(on.foreign), list(offer(on).gpu_ids), rng.choice([0, 0.3, 0.9])
     for number in range(rng.choice([0, 0, 0, 1, 3, 8, 8, 8])):
-        state = rng.choices(list(State), [2, 12, 1, 1])[0]
+        state = rng.choices(list(TaskState), [2, 12, 1, 1])[0]
         one = worker(
             f"{on.id}-{number}", on, settings, at=NOW - rng.choices([5, 1000, 10**6], [5, 5, 1])[0], state=state
         )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from condor_mesos.scheduler.reload import LiveSettings
+from condor_mesos.scheduler.leadership.reload import LiveSettings
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from condor_mesos.errors import DeposedError, UnknownNameError
 from condor_mesos.executor.spec import Spec
 from condor_mesos.planner.resources import Resources
-from condor_mesos.planner.snapshot import State
+from condor_mesos.planner.snapshot import TaskState
 from condor_mesos.scheduler import events
 from condor_mesos.settings import Settings
 from tests.unit.builders import agent
@@ -93,7 +93,7 @@ def test_an_update_is_acknowledged_only_once_it_is_stored():
     pool.leader.store.crash_after_write = True
     with pytest.raises(CrashError):
         pool.leader.step()
-    assert task.unacknowledged and only(stored(pool)).state is State.ORPHANED
+    assert task.unacknowledged and only(stored(pool)).state is TaskState.ORPHANED
     pool.leader = Leader(pool)
     until(pool, lambda: not task.unacknowledged)
 
@@ -208,7 +208,7 @@ def test_an_unreachable_worker_is_kept_for_the_job_lease(condor):
     pool = busy_pool(job_lease=100)
     pool.mesos.cut_off("a")
     pool.unlisted, pool.silent = set() if condor == "still lists it" else {"a.example"}, condor == "is silent"
-    assert only(stored(run(pool, 10, 10))).state is State.UNREACHABLE
+    assert only(stored(run(pool, 10, 10))).state is TaskState.UNREACHABLE
     assert "a.example" in problems(pool)["unreachable"]
     assert bool(stored(run(pool, 3, 10))) == (condor != "answers")
 
@@ -218,7 +218,7 @@ def test_a_worker_whose_agent_returns_serves_again():
     pool.mesos.cut_off("a")
     run(pool, 5).mesos.reconnect("a")
     worker = only(stored(run(pool, 5)))
-    assert (worker.state, worker.retiring, launched(pool)) == (State.RUNNING, False, [worker.name])
+    assert (worker.state, worker.retiring, launched(pool)) == (TaskState.RUNNING, False, [worker.name])
 
 
 def test_a_launch_that_its_returning_agent_never_saw_does_not_block_it():
@@ -226,7 +226,7 @@ def test_a_launch_that_its_returning_agent_never_saw_does_not_block_it():
     pool.mesos.dropped = {"accept"}
     pool.submit()
     until(pool, lambda: stored(pool)).mesos.cut_off("a")
-    until(pool, lambda: only(stored(pool)).state is State.UNREACHABLE).mesos.reconnect("a")
+    until(pool, lambda: only(stored(pool)).state is TaskState.UNREACHABLE).mesos.reconnect("a")
     pool.mesos.dropped = set()
     until(pool, lambda: not pool.idle)
 

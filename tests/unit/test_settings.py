@@ -8,11 +8,11 @@ from datetime import datetime
 import pytest
 from click.testing import CliRunner
 
-from condor_mesos import settings_file
 from condor_mesos.cli.main import main
 from condor_mesos.errors import SettingsError
 from condor_mesos.settings import Settings, WorkerShape
-from condor_mesos.window import parse_window
+from condor_mesos.settings import file as settings_file
+from condor_mesos.settings.window import parse_window
 
 CLEAN = """\
 cpu_x_wn: 2

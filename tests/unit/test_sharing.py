@@ -2,12 +2,12 @@
 
 import pytest
 
-from condor_mesos import settings_file
 from condor_mesos.errors import SettingsError
 from condor_mesos.node import joining, scheduler
 from condor_mesos.node.document import Document, checked
 from condor_mesos.node.shares import Shares
-from tests.unit.test_keeper import MASTER
+from condor_mesos.settings import file as settings_file
+from tests.unit.test_reconciler import MASTER
 
 KEY = "AQBq0PRIVATE+/=="
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from condor_mesos.errors import InstallError
-from condor_mesos.local.install import debian
+from condor_mesos.software import debian
 from tests.unit.test_install import cache, mirror, sha256  # noqa: F401
 
 

@@ -11,7 +11,7 @@ from heatclient import exc
 
 from condor_mesos.cli.main import main
 from condor_mesos.cloud import login
-from condor_mesos.cloud.stack import SERVER, Stack
+from condor_mesos.cloud.heat.stack import SERVER, Stack
 from condor_mesos.deploy import access, checks, deployment, folder, parameters, request
 from condor_mesos.errors import CloudError, UnavailableError
 

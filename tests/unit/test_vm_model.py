@@ -1,4 +1,4 @@
-"""The real core and keeper under random work and a faulty cloud. No busy VM is removed, and none leaks."""
+"""The real core and reconciler under random work and a faulty cloud. No busy VM is removed, and none leaks."""
 
 import contextlib
 import sys
@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from condor_mesos.cloud.roll import RefusedError
+from condor_mesos.cloud.provider import RefusedError
 from condor_mesos.errors import DeposedError
 from condor_mesos.scheduler import events
 from condor_mesos.settings import Settings
@@ -157,7 +157,7 @@ class Promises(RuleBasedStateMachine):
         for leader in self.deposed:
             before = self.heat.key
             with contextlib.suppress(DeposedError):
-                leader.keep()
+                leader.reconcile()
             assert self.heat.key == before, "a deposed leader updated the stack"
         for name, pool in POOLS.items():
             assert sum(vm.pool == name for vm in self.heat.template.values()) <= pool["max"], "over its max"

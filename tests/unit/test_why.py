@@ -10,12 +10,13 @@ from condor_mesos.cloud import login
 from condor_mesos.condor.messages import Findings, Jobs
 from condor_mesos.errors import CloudError, UnknownNameError
 from condor_mesos.node.document import Document
-from condor_mesos.scheduler import events, why
+from condor_mesos.report import why
+from condor_mesos.scheduler import events
 from condor_mesos.settings import Settings
 from tests.unit.builders import agent
 from tests.unit.fake_stack import ElasticPool, FakeHeat
 from tests.unit.fakes import FakePool
-from tests.unit.test_keeper import MASTER
+from tests.unit.test_reconciler import MASTER
 
 
 def fixed(agents=None, **settings):

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import apptainer, condor, consul, docker, image, mesos, zookeeper
-from .cache import cache_dir, ensure
+from condor_mesos.software import apptainer, condor, consul, docker, image, mesos, zookeeper
+from condor_mesos.software.cache import cache_dir, ensure
 
 __all__ = ["Software", "cache_dir", "install", "install_docker", "install_image"]
 

@@ -31,7 +31,7 @@ export function judge(status, lost) {
     : status.scale_down_paused && ["Scale-down is paused", "Workers still start, and idle ones stay until you resume."];
   const problems = status.problems.length;
   if (problems) return ["bad", `${count(problems, "problem")} need${problems === 1 ? "s" : ""} attention`, pause && pause.join(". ")];
-  const unmatched = sum(status.waiting, (group) => (group.code === "no_match" ? group.jobs : 0));
+  const unmatched = sum(status.waiting, (group) => (group.outlook === "never" ? group.jobs : 0));
   const caveat = unmatched > 0 && `But no worker would run ${number(unmatched)} of the waiting jobs. The reasons are below.`;
   return pause ? ["warn", ...pause] : ["good", "The pool is healthy", caveat];
 }

@@ -3,7 +3,6 @@
 import { html } from "./dom.js";
 import { badge, count, date, facts, meter, note, number, paged, prose, row, sentence, sum, table, time } from "./format.js";
 
-const ABOUT_TO_RUN = ["matching", "starting", "offers", "booting", "learning"];
 const TROUBLE = ["failed", "problem"];
 const HOURS = new Intl.NumberFormat("en", { minimumFractionDigits: 1, maximumFractionDigits: 1 });
 
@@ -12,8 +11,8 @@ export function waiting(status, limits) {
   if (stale) return note("Unknown, since the view of the queue is stale.");
   const holds = held > 0 && note(prose(`${count(held, "job")} ${held === 1 ? "is" : "are"} held. \`condor-mesos why\` gives the reasons.`));
   if (!status.waiting.length) return holds || note("No job waits.");
-  const item = ({ jobs, job_ids, code, reason, clause }) => html("li", {},
-    badge(count(jobs, "job"), ABOUT_TO_RUN.includes(code) ? "busy" : "warn"),
+  const item = ({ jobs, job_ids, outlook, reason, clause }) => html("li", {},
+    badge(count(jobs, "job"), outlook === "soon" ? "busy" : "warn"),
     html("div", {}, prose(sentence(reason)), clause && !reason.includes(clause) && html("p", {}, html("code", {}, clause)), html("small", {}, `Among ${job_ids}`)),
   );
   const largestFirst = [...status.waiting].sort((one, other) => other.jobs - one.jobs);

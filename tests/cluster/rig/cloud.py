@@ -14,7 +14,7 @@ from typing import NamedTuple
 import openstack
 
 from condor_mesos.local import install
-from condor_mesos.local.install.parallel import in_parallel
+from condor_mesos.software.parallel import in_parallel
 from tests.harness import wait_for
 
 from . import holder, images, software, system

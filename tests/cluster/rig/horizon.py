@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from condor_mesos.local.install.cache import Component, ensure, scratch
+from condor_mesos.software.cache import Component, ensure, scratch
 from tests import browser
 
 from . import software, system

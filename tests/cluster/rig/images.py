@@ -7,7 +7,7 @@ import shutil
 import ssl
 from pathlib import Path
 
-from condor_mesos.local.install.cache import Component, ensure, scratch
+from condor_mesos.software.cache import Component, ensure, scratch
 
 from . import system
 

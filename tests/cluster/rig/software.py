@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from condor_mesos.local.install.cache import Component, ensure, locked, scratch
+from condor_mesos.software.cache import Component, ensure, locked, scratch
 
 from . import system
 from .plane import launch

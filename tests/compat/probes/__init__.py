@@ -5,7 +5,7 @@ or accepted inputs there. `read` runs on both, and returns what it finds; today'
 `tests.unit` is always the release's here, so its fakes and builders do not change.
 """
 
-INTERFACES = ("commands", "settings", "http", "json_output")
+INTERFACES = ("commands", "settings", "http", "json_output", "planner_parts")
 RECORDS = ("zookeeper", "tasks", "data_volume", "documents", "node_files", "elastic_group", "init_folder", "local_pool")
 NAMES = INTERFACES + RECORDS
 ZOOKEEPER_VARIABLE = "COMPAT_ZOOKEEPER"

@@ -4,8 +4,9 @@ import json
 from types import SimpleNamespace
 from unittest import mock
 
-from condor_mesos.cloud import members
 from condor_mesos.cloud.group import HeatGroup
+
+from condor_mesos.cloud import members
 from condor_mesos.cloud.project import Flavor, Image
 from condor_mesos.node.document import Document
 from condor_mesos.planner.resources import Quota

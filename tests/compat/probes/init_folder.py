@@ -9,9 +9,9 @@ import json
 from unittest import mock
 
 import yaml
+from condor_mesos.cloud.stack import Stack
 
 from condor_mesos.cloud import login
-from condor_mesos.cloud.stack import Stack
 from condor_mesos.deploy import changes, needs, package, parameters, request
 from condor_mesos.deploy import folder as site
 from tests.compat.probes import stack

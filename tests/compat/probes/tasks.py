@@ -1,7 +1,8 @@
 """What Mesos holds across an upgrade, and the hashes by which a leader knows a stored worker or VM as current."""
 
-from condor_mesos.executor.spec import Spec
 from condor_mesos.planner.pools import spec_of
+
+from condor_mesos.executor.spec import Spec
 from condor_mesos.planner.profile import profile_of
 from condor_mesos.planner.resources import Resources
 from condor_mesos.planner.snapshot import Hardware

@@ -2,11 +2,12 @@
 
 import os
 
+from condor_mesos.scheduler.state import TYPES, Ending, Entry, Failure, Sample, State, Usage
+
 from condor_mesos.executor import tails
 from condor_mesos.planner.resources import Resources
 from condor_mesos.planner.snapshot import Backoff, Drain, Levers, Memory, Note, Worker
 from condor_mesos.planner.snapshot import State as WorkerState
-from condor_mesos.scheduler.state import TYPES, Ending, Entry, Failure, Sample, State, Usage
 from condor_mesos.scheduler.store import Store
 from condor_mesos.settings import Settings
 from tests.compat import probes

@@ -1,0 +1,30 @@
+"""What can be wrong with the pool as a whole."""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+
+class ProblemCode(StrEnum):
+    AGENTS = auto()
+    BACKOFF = auto()
+    BLACK_HOLE = auto()
+    CLOUD = auto()
+    DISK_FULL = auto()
+    MANY_SILENT = auto()
+    MESOS = auto()
+    MINIMUM = auto()
+    NEGOTIATOR = auto()
+    NO_AGENTS = auto()
+    NO_CGROUPS = auto()
+    POOL = auto()
+    POOL_BACKOFF = auto()
+    POOL_MINIMUM = auto()
+    SETTINGS = auto()
+    STALE = auto()
+    STUCK = auto()
+    UNREACHABLE = auto()
+
+
+class Problem(NamedTuple):
+    code: ProblemCode
+    message: str

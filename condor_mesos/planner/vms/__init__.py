@@ -1,0 +1,1 @@
+"""Which elastic VMs are ordered, drained and removed."""

@@ -1,0 +1,81 @@
+"""Free cores that are kept ready while jobs keep arriving, so that the next one need not wait for a boot."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from condor_mesos.planner.profile import Profile
+from condor_mesos.planner.resources import Resources
+from condor_mesos.planner.vms.fleet import Fleet, Member
+from condor_mesos.planner.vms.pools import NextVm
+
+FADE = 300  # Seconds in which an arrival's weight falls to 1/e.
+# The spare is SCALE * load ** POWER: none for a lone job, and less for each job as their stream evens out.
+SCALE, POWER, MOST = 0.7, 0.8, 32
+QUIET = math.exp(-2)  # The load, 10 minutes after a lone job, at which a fixed `spare_cores` lapses.
+MEMORY_PER_CORE = 1024  # A free core with less is of little use.
+
+
+class Arrivals(NamedTuple):
+    load: float  # The arrivals of jobs, the older ones faded, as of the last one.
+    last_at: float
+
+
+class Spare(NamedTuple):
+    wanted: int  # Cores.
+    sources: Sequence[NextVm]  # The pools that take any job, the cheapest first.
+    fixed: int | None  # The setting `spare_cores`.
+    load: float  # As of now.
+    arrivals: Arrivals
+
+    def cores_in(self, profile: Profile) -> int:
+        """How many of an empty VM's cores count."""
+        return usable(profile.total) if self.wanted and not profile.takes else 0
+
+    def is_worth(self, cores: int, free: int) -> bool:
+        """Unless the spare is fixed, half of a VM must be wanted: a few cores are no reason for a large one."""
+        short = self.wanted - free
+        return short > 0 and (self.fixed is not None or 2 * short >= cores)
+
+    def seconds_left(self) -> float:
+        """Until fewer cores are wanted, if no job arrives."""
+        floor = QUIET if self.fixed else (self.wanted / SCALE) ** (1 / POWER)
+        return FADE * math.log(self.load / floor) + 1
+
+    def empty_members(self, fleet: Fleet) -> list[Member]:
+        """Those of the cheapest pool, which keep a worker ready for as long as a spare is wanted."""
+        if not self.wanted:
+            return []
+        return [one for one in fleet.members if not one.jobs and one.vm.pool == self.sources[0].name]
+
+
+def usable(room: Resources) -> int:
+    return int(max(0, min(room.cpus, room.memory // MEMORY_PER_CORE)))
+
+
+def free_cores(rooms: Iterable[tuple[str, Resources]], profiles: Mapping[str, Profile]) -> int:
+    """`rooms` is all that the waiting jobs have left free, with each room's profile."""
+    return sum(usable(room) for key, room in rooms if key in profiles and not profiles[key].takes)
+
+
+def spare_of(fleet: Fleet) -> Spare:
+    sources = [one for one in fleet.next_vms.values() if one.general and usable(one.profile.total)]
+    arrivals, fixed = arrivals_for(sources, fleet), fleet.settings.spare_cores
+    load = arrivals.load * math.exp(min(0, arrivals.last_at - fleet.now) / FADE)
+    if not sources:
+        wanted = 0
+    elif fixed is None:
+        wanted = min(MOST, int(SCALE * load**POWER))
+    else:
+        wanted = fixed if load > QUIET else 0
+    return Spare(wanted, sources, fixed, load, arrivals)
+
+
+def arrivals_for(sources: Sequence[NextVm], fleet: Fleet) -> Arrivals:
+    """Jobs count if the cheapest VM would run them. Those of one second count as one, however many they are."""
+    load, last_at = fleet.snapshot.timers.load, fleet.snapshot.timers.arrived_at
+    for shape in fleet.snapshot.condor.shapes if sources else ():
+        gap, verdict = shape.grew_at - last_at, sources[0].verdict(shape)
+        if gap > 0 and shape.demand and verdict and not verdict.refusal:
+            load, last_at = load * math.exp(-gap / FADE) + min(gap, 1), shape.grew_at
+    return Arrivals(load, last_at)

@@ -1,0 +1,1 @@
+"""Which workers start, and which retire."""

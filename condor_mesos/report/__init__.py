@@ -1,0 +1,1 @@
+"""What the leader tells people: the status, why jobs wait, events, usage and logs."""

@@ -1,0 +1,61 @@
+"""What `why` says of jobs for which the planner has no reason: held, running and finished ones, and new arrivals."""
+
+from dataclasses import replace
+
+from condor_mesos.condor.messages import Jobs
+from condor_mesos.report.sentences import Answer, sentence, subject, target
+
+HELD_BY_REQUEST = (1, 15)  # condor_hold, and `hold = true`.
+SPOOLING = 16
+OUT_OF_MEMORY = 34
+
+
+def fate_of(jobs: Jobs) -> Answer:
+    ids, name, detail = jobs.job_ids, target(jobs.job_ids, jobs.jobs), jobs.detail
+    code = jobs.state
+    match jobs.state:
+        case "idle" if jobs.shape is None:
+            code, verbs = "elsewhere", ("needs no worker", "need no worker")
+            detail = ": the schedd itself runs the scheduler and local universes, and passes grid jobs on"
+            advice = f"`condor_q -better-analyze {name}` shows what the schedd waits for"
+        case "idle":
+            code, verbs = "new", ("has only just become idle", "have only just become idle")
+            advice = "Ask again in a few seconds, when the pool has looked at the queue"
+        case "held":
+            verbs, detail = ("is held", "are held"), f": {detail or 'no reason was given'}"
+            advice = advice_on_hold(jobs, name)
+        case "running":
+            verbs, detail = ("is running", "are running"), detail and f" on {detail}"
+            advice = f"`condor_q -run {name}` shows where, and for how long"
+        case "suspended":
+            verbs, advice = ("is suspended", "are suspended"), f"`condor_continue {name}` ends that"
+        case "removed":
+            verbs, detail = ("was removed", "were removed"), detail and f": {detail}"
+            advice = "Submit again if that was not meant"
+        case _:
+            verbs, detail = ("has finished", "have finished"), f" with {detail}"
+            advice = f"`condor_history -long {name}` has the details"
+    return Answer(ids, jobs.jobs, jobs.state, code, subject(ids, jobs.jobs, *verbs) + detail, advice)
+
+
+def advice_on_hold(jobs: Jobs, name: str) -> str:
+    if jobs.hold_code in HELD_BY_REQUEST:
+        return f"`condor_release {name}` ends the hold"
+    if jobs.may_grow:
+        return "Just wait: a job that gave no request_memory runs again by itself, with twice as much"
+    if jobs.hold_code == OUT_OF_MEMORY:
+        return f"Give it more with `condor_qedit {name} RequestMemory MIB`, and run `condor_release {name}`"
+    if jobs.hold_code == SPOOLING:
+        return "Just wait: the hold ends when the input files have arrived"
+    return f"Mend that, and then run `condor_release {name}`"
+
+
+def with_growth(answer: Answer, jobs: Jobs) -> Answer:
+    """Adds that the jobs have outgrown their default memory, if they have."""
+    if not jobs.outgrown:
+        return answer
+    it, times = "It" if jobs.jobs == 1 else "Each", "once" if jobs.outgrown == 1 else f"{jobs.outgrown} times"
+    note = f"{it} gave no request_memory and outgrew the default {times}, which doubles it up to the largest worker"
+    if jobs.hold_code == OUT_OF_MEMORY and not jobs.may_grow:
+        answer = replace(answer, advice="No worker has more: make the job use less, or ask for a larger machine")
+    return replace(answer, cause=f"{sentence(answer.cause)} {note}")

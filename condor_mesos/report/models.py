@@ -1,0 +1,194 @@
+"""The JSON that the API answers with. The schemas of the OpenAPI document are generated from these types."""
+
+from enum import StrEnum
+from typing import Annotated, Literal, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic cannot read the standard one.
+
+from condor_mesos.planner.phases import VmPhase, WorkerPhase
+from condor_mesos.planner.reasons import Outlook
+
+
+class MachineState(StrEnum):
+    READY = "ready"
+    DRAINING = "draining"
+    DRAINED = "drained"
+    INACTIVE = "inactive"
+    SET_ASIDE = "set aside"
+    BACKING_OFF = "backing off"
+
+
+STATES = {"workers": tuple(WorkerPhase), "machines": tuple(MachineState), "vms": tuple(VmPhase)}
+
+
+class Resources(TypedDict):
+    cpus: float
+    memory: float
+    disk: float
+    gpus: float
+
+
+class Leader(TypedDict):
+    name: str
+    cluster: str
+
+
+class Jobs(TypedDict):
+    idle: int
+    running: int
+    held: int
+    stale: Annotated[bool, Field(description="HTCondor has not answered lately.")]
+
+
+class Worker(Resources):
+    name: str
+    state: WorkerPhase
+    gpu_ids: tuple[str, ...]
+    jobs: Annotated[int | None, Field(description="Null while the collector does not list it.")]
+    machine: str
+    pool: str
+    age_seconds: int
+
+
+class Machine(Resources):
+    """A Mesos agent."""
+
+    name: str
+    pool: str
+    state: MachineState
+    workers: int
+    used: Annotated[Resources, Field(description="What its workers have reserved.")]
+
+
+class Vm(TypedDict):
+    """An elastic VM. Once it has joined, there is also a machine of its name."""
+
+    name: str
+    pool: str
+    state: VmPhase
+    reason: str
+    zone: str
+    age_seconds: int
+
+
+class FailedVm(TypedDict):
+    name: str
+    reason: str
+    console: str
+
+
+class Pool(TypedDict):
+    name: str
+    machines: int
+    workers: int
+
+
+class Waiting(TypedDict):
+    job_ids: Annotated[str, Field(description="The jobs of their shape.")]
+    jobs: Annotated[int, Field(description="How many wait for this reason.")]
+    code: str
+    reason: str
+    clause: Annotated[str, Field(description="The part of their requirements that fails, if one does.")]
+    outlook: Outlook
+
+
+class Problem(TypedDict):
+    code: str
+    message: str
+
+
+class Status(TypedDict):
+    leader: Leader
+    at: Annotated[float, Field(description="When the last pass ran.")]
+    settings_read_at: NotRequired[float]
+    paused: bool
+    scale_down_paused: bool
+    jobs: Jobs
+    workers: list[Worker]
+    machines: list[Machine]
+    vms: list[Vm]
+    failed_vms: Annotated[list[FailedVm], Field(description="The last ten that never joined.")]
+    pools: list[Pool]
+    waiting: list[Waiting]
+    problems: list[Problem]
+
+
+class Answer(TypedDict):
+    job_ids: str
+    jobs: int
+    state: str
+    code: str
+    cause: str
+    advice: str
+    clause: str
+    offers: Annotated[
+        dict[str, dict[str, str]], Field(description="What the clause asks about, by pool and then by attribute.")
+    ]
+    expected_seconds: Annotated[int | None, Field(description="Until the first VM should join.")]
+
+
+class Why(TypedDict):
+    job: Annotated[str | None, Field(description="The id that was asked about.")]
+    answers: list[Answer]
+
+
+class Logs(TypedDict):
+    name: str
+    kind: Literal["worker", "vm"]
+    live: bool
+    machine: str
+    reason: Annotated[str, Field(description="Why it ended.")]
+    console: str
+    files: Annotated[dict[str, str], Field(description="By name.")]
+
+
+class Event(TypedDict):
+    id: int
+    at: float
+    kind: str
+    subject: str
+    message: str
+
+
+class Events(TypedDict):
+    events: list[Event]
+
+
+class UserUsage(TypedDict):
+    name: str
+    used_core_hours: float
+
+
+class PoolUsage(UserUsage):
+    idle_core_hours: float
+
+
+class UserAndPoolUsage(TypedDict):
+    user: str
+    pool: str
+    used_core_hours: float
+
+
+class Usage(TypedDict):
+    since: float
+    users: list[UserUsage]
+    pools: list[PoolUsage]
+    by_user_and_pool: list[UserAndPoolUsage]
+
+
+class Sample(TypedDict):
+    at: float
+    idle_jobs: int
+    running_jobs: int
+    held_jobs: int
+    cores: float
+    used_cores: float
+
+
+class History(TypedDict):
+    step_seconds: Annotated[float, Field(description="The spacing of all but the newest samples.")]
+    samples: list[Sample]
+
+
+Answers = tuple[Status, Why, Logs, Events, Usage, History]

@@ -1,0 +1,63 @@
+"""What is wrong with the pool, each with what the operator can do."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from condor_mesos.planner.phases import WorkerPhase
+from condor_mesos.planner.problems import Problem
+from condor_mesos.planner.problems import ProblemCode as Code
+from condor_mesos.report.records import Report
+from condor_mesos.settings.units import count
+
+NEGOTIATOR_SILENCE = 20
+
+
+def problems(report: Report) -> Iterator[Problem]:
+    yield from of_services(report)
+    yield from report.plan.problems
+    yield from of_agents(report)
+
+
+def of_services(report: Report) -> Iterator[Problem]:
+    snapshot, errors = report.snapshot, report.errors
+    if report.at > snapshot.condor.fresh_until:
+        cause = errors.get("condor", "HTCondor has not answered")
+        yield Problem(
+            Code.STALE, f"The view of the queue is stale, so no worker is removed or started for jobs. {cause}"
+        )
+    elif snapshot.condor.taken_at - snapshot.condor.negotiated_at > NEGOTIATOR_SILENCE:
+        yield Problem(
+            Code.NEGOTIATOR, "HTCondor's negotiator is not matching jobs. Check that it runs on the head node"
+        )
+    if not report.subscribed:
+        yield Problem(Code.MESOS, errors.get("mesos", "Not subscribed to Mesos. Check mesos_masters and mesos_secret"))
+    if "agents" in errors:
+        yield Problem(Code.AGENTS, f"The list of agents is stale. {errors['agents']}")
+    elif not (snapshot.agents or report.settings.elastic_pools):
+        yield Problem(Code.NO_AGENTS, "Mesos has no agent, so no worker can start")
+    elif missing := report.plan.missing_standing:
+        message = f"number_of_wn_instances is {missing} short: no agent has room. Check cpu_x_wn and ram_x_wn"
+        yield Problem(Code.MINIMUM, message)
+
+
+def of_agents(report: Report) -> Iterator[Problem]:
+    snapshot = report.snapshot
+    for backoff in snapshot.backoffs.values():
+        wait = f"; the next try is in {backoff.until - report.at:.0f} s" if backoff.until > report.at else ""
+        yield Problem(Code.BACKOFF, f"{backoff.error} ({count(backoff.failures, 'failure')} in a row{wait})")
+    for host in sorted(snapshot.levers.set_aside):
+        message = f"{host} is set aside: jobs fail there at once, and run elsewhere. Repair and undrain it"
+        yield Problem(Code.BLACK_HOLE, message)
+    slots = [(one.hostname, slot) for one in snapshot.workers if (slot := snapshot.condor.slots.get(one.name))]
+    for host in sorted({host for host, slot in slots if slot.disk_full}):
+        message = f"The scratch disk of {host} is full, so it takes no new job. Free some room there"
+        yield Problem(Code.DISK_FULL, message)
+    if hosts := sorted({host for host, slot in slots if slot.shared_limits}):
+        yield Problem(
+            Code.NO_CGROUPS,
+            f"Jobs on {', '.join(hosts[:5])} have no cgroups of their own, so one can take its neighbours' memory, CPU "
+            "and disk. The executor must be root (mesos_user); if it is, its log in the Mesos sandbox has the cause",
+        )
+    for host, lost in Counter(one.hostname for one in snapshot.workers if one.phase is WorkerPhase.UNREACHABLE).items():
+        message = f"{host} is unreachable, with {count(lost, 'worker')}. Their jobs wait out job_lease"
+        yield Problem(Code.UNREACHABLE, message)

@@ -1,0 +1,79 @@
+"""What the leader keeps in order to tell people, and its view of the pool after a pass."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from condor_mesos.condor.messages import Reading
+from condor_mesos.planner.actions import Plan
+from condor_mesos.planner.snapshot import Snapshot
+from condor_mesos.settings import Settings
+
+SAMPLE_STEP = 60  # Seconds between all but the newest samples.
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A VM that never joined."""
+
+    name: str
+    reason: str
+    console: str
+
+
+@dataclass(frozen=True)
+class Ending:
+    """A worker that is gone."""
+
+    name: str
+    machine: str
+    at: float
+    reason: str
+    failed: bool
+    logs: str  # Packed.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A line of the journal."""
+
+    id: int
+    at: float
+    kind: str
+    subject: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Core-hours."""
+
+    since: float
+    used: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # By pool, then by user.
+    idle: Mapping[str, float] = field(default_factory=dict)
+
+
+class Sample(NamedTuple):
+    at: int
+    idle_jobs: int
+    running_jobs: int
+    held_jobs: int
+    cores: float
+    used_cores: float
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the leader knew and decided in one pass. It is immutable, so the API's threads may read it."""
+
+    settings: Settings
+    snapshot: Snapshot
+    plan: Plan
+    reading: Reading
+    errors: Mapping[str, str]
+    subscribed: bool
+    at: float
+    failures: Sequence[Failure] = ()
+    events: Sequence[Entry] = ()
+    boots: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    endings: Sequence[Ending] = ()

@@ -1,0 +1,1 @@
+"""What a leader stores in ZooKeeper for its successor."""

@@ -1,0 +1,1 @@
+"""The leader's dealings with Mesos: agents, offers, and workers as tasks."""
