@@ -86,7 +86,7 @@ def completing(names: Callable[[Client], Iterable[str]]) -> Callable[[click.Cont
 
 def drainable(leader: Client) -> list[str]:
     status = leader.status()
-    return [one["name"] for one in (*status["machines"], *status["workers"])]
+    return [one["name"] for one in (*status["machines"], *status.get("vms", ()), *status["workers"])]
 
 
 def drained(leader: Client) -> list[str]:
@@ -126,7 +126,10 @@ def pull(leader: Client, lever: str, as_json: bool) -> None:
 @leader_options
 @options.as_json
 def drain(name: str, leader: Client, as_json: bool) -> None:
-    """Retire the worker NAME, or all on the agent NAME and start no more there. Their jobs finish."""
+    """Retire the worker NAME, or all on the agent NAME and start no more there. Their jobs finish.
+
+    An elastic VM is then deleted, and one that has not joined yet is deleted at once.
+    """
     pull(leader, f"drain/{in_url(name)}", as_json)
 
 

@@ -16,6 +16,7 @@ from rich.text import Text
 from condor_mesos.mesos.subscription import Json
 from condor_mesos.settings.units import count
 
+ROWS_PER_CODE = 5
 SIZES = ("cpus", "memory", "gpus")
 COLOURS = {"running": "green", "ready": "green", "starting": "cyan", "retiring": "yellow", "draining": "yellow"}
 ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r")
@@ -48,6 +49,17 @@ def table(headings: str, rows: Iterable[Iterable[object]]) -> list[RenderableTyp
     return [Text(), grid] if grid.row_count else []
 
 
+def waiting_rows(groups: list[Json]) -> Iterator[tuple[str, str, str]]:
+    """Of each code, the largest groups. A sweep in which every job has a request of its own makes thousands."""
+    for code in dict.fromkeys(one["code"] for one in groups):
+        alike = sorted((one for one in groups if one["code"] == code), key=lambda one: -one["jobs"])
+        shown = alike if len(alike) <= ROWS_PER_CODE else alike[: ROWS_PER_CODE - 1]
+        yield from ((count(one["jobs"], "job"), one["job_ids"], one["reason"]) for one in shown)
+        if rest := alike[len(shown) :]:
+            jobs = count(sum(one["jobs"] for one in rest), "job")
+            yield jobs, count(len(rest), "more group"), f"likewise ({code}); see `condor-mesos why JOB`, or --json"
+
+
 def render(status: Json, trouble_first: bool = False) -> RenderableType:
     """A screen that is redrawn loses its end, and one that scrolls its beginning."""
     paused = (
@@ -66,12 +78,11 @@ def render(status: Json, trouble_first: bool = False) -> RenderableType:
         for one in status.get("vms", [])
         if one["state"] != "joined"
     )
-    waiting = ((count(one["jobs"], "job"), one["job_ids"], one["reason"]) for one in status["waiting"])
     parts = [
         table("MACHINE POOL STATE WORKERS CORES MiB GPUS", machines),
         table("VM POOL STATE BECAUSE", vms),
         table("WORKER MACHINE STATE JOBS CORES MiB GPUS", workers),
-        table("WAITING AMONG BECAUSE", waiting),
+        table("WAITING AMONG BECAUSE", waiting_rows(status["waiting"])),
         table("PROBLEM", ([problem["message"]] for problem in status["problems"])),
     ]
     headline = Text(plain(f"Leader: {status['leader']['name']}. {summary(status)}{paused}"))

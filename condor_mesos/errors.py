@@ -29,6 +29,10 @@ class SettingsError(CondorMesosError):
     """A setting is unknown, malformed or at odds with another."""
 
 
+class UncheckedError(SettingsError):
+    """The settings could not be checked, for a reason that may pass."""
+
+
 class InstallError(CondorMesosError):
     """Software for the local pool could not be put in the cache."""
 

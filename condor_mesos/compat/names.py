@@ -41,6 +41,7 @@ NAMES: dict[str, dict[str, str]] = {
     "cloud.members": {"Makings": "cloud.heat.members.ServerSpec"},
     "cloud.roll": {"Roll": "cloud.provider.GroupState", "Group": "cloud.provider.Provider"},
     "cloud.stack": {"State": "cloud.heat.stack.StackState"},
+    "condor.demand": moved("condor.verdicts", "CLOCK"),
     "condor.limits": moved("compat.constants", "USER_LIMIT_REACHED"),
     "planner.drains": moved("compat.vms", "review surplus idle has_idled outdated"),
     "planner.fairness": moved("compat.workers", "Line"),

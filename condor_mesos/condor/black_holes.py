@@ -16,20 +16,32 @@ class Outcome(NamedTuple):
     program: str  # Its owner and executable.
     failed: bool
     seconds: float
+    job: tuple[int, int] = (0, 0)  # Its cluster and its number in that.
+
+
+class Streak(NamedTuple):
+    """An agent's quick failures in a row."""
+
+    reading: int  # The one that brought the first of them.
+    first_job: tuple[int, int]
+    latest: deque[Outcome]
 
 
 class Evidence:
     def __init__(self) -> None:
         self._reading = 0
         self._recent: deque[tuple[int, Outcome]] = deque(maxlen=MEMORY)  # Each with the reading that brought it.
-        self._streaks: dict[str, tuple[int, deque[Outcome]]] = {}  # Each with the reading in which it began.
+        self._streaks: dict[str, Streak] = {}  # By host.
 
     def add(self, outcomes: Iterable[Outcome]) -> None:
         self._reading += 1
         for outcome in outcomes:
             self._recent.append((self._reading, outcome))
             if outcome.failed and outcome.seconds < QUICK:
-                self._streaks.setdefault(outcome.host, (self._reading, deque(maxlen=STREAK)))[1].append(outcome)
+                streak = self._streaks.setdefault(
+                    outcome.host, Streak(self._reading, outcome.job, deque(maxlen=STREAK))
+                )
+                streak.latest.append(outcome)
             else:
                 self._streaks.pop(outcome.host, None)
 
@@ -38,16 +50,19 @@ class Evidence:
 
         A job that has run far longer than the failures took speaks for its program, and for its agent. Runs that
         ended before the failures began say nothing, as the program may have been edited since; nor do other suspects'.
+        Nor do jobs that were queued before the failing ones: the rest of a sweep may lack its input, and whichever
+        agent is free first then fails it all.
         """
-        suspects = {host: (began, streak) for host, (began, streak) in self._streaks.items() if len(streak) == STREAK}
+        suspects = {host: streak for host, streak in self._streaks.items() if len(streak.latest) == STREAK}
         jobs, guilty = running() if suspects else [], set()
-        for host, (began, streak) in suspects.items():
+        for host, (began, first_job, streak) in suspects.items():
             programs, long = {one.program for one in streak}, 5 + 3 * max(one.seconds for one in streak)
             lasting = [job for job in jobs if job.seconds > long]
             ended = [one for reading, one in self._recent if reading >= began]
             others = [one for one in (*ended, *lasting) if one.host not in suspects and one.program in programs]
             failures = sum(one.failed for one in others)
-            fine_elsewhere = len(others) - failures >= WITNESSES and failures <= TOLERANCE * len(others)
+            witnesses = sum(not one.failed and one.job >= first_job for one in others)
+            fine_elsewhere = witnesses >= WITNESSES and failures <= TOLERANCE * len(others)
             if fine_elsewhere and all(job.host != host for job in lasting):
                 guilty.add(host)
                 del self._streaks[host]

@@ -10,9 +10,10 @@ from classad2 import ClassAd
 from condor_mesos.condor.ads import has, source, text, whole
 from condor_mesos.condor.limits import Allowances
 from condor_mesos.condor.matching import CONTAINERS, REQUESTS, Matcher
+from condor_mesos.condor.verdicts import Verdicts
 from condor_mesos.errors import UnavailableError
 from condor_mesos.planner.reasons import UserLimit
-from condor_mesos.planner.snapshot import Shape, Verdict
+from condor_mesos.planner.snapshot import Shape
 
 # Scheduler and local universe jobs, DAGMan among them, run beside the schedd; grid jobs run elsewhere.
 IDLE = "JobStatus == 1 && member(JobUniverse, {5, 10, 11, 13})"
@@ -22,7 +23,6 @@ USER = ("AccountingGroup", "Owner")  # Whose priority counts.
 SHAPE = ["JobStatus", "JobUniverse", "Requirements", *REQUESTS, "ConcurrencyLimits", FACTORY, *CONTAINERS, *USER]
 FACTORY_COUNTS = ["TotalSubmitProcs", "JobMaterializeNextProcId", "JobMaterializeLimit", "JobMaterializePaused"]
 JOB_STATES = ("JobsIdle", "JobsRunning", "JobsHeld")
-CLOCK = re.compile(r"\btime\(|\bCurrentTime\b", re.IGNORECASE)
 KNOB_LIFETIME = 10
 LAST_CYCLE = "LastNegotiationCycleTime0"
 
@@ -31,9 +31,9 @@ class Demand:
     def __init__(self, collector: Any) -> None:
         self._collector = collector
         self._schedd: Any = None
-        self._matcher: Matcher | None = None
-        self._verdicts: dict[str, dict[str, Verdict]] = {}
+        self._verdicts = Verdicts()
         self._shapes: dict[str, Shape] = {}
+        self.groups: dict[str, ClassAd] = {}  # What the jobs of each shape have in common, as of the last reading.
         self._knobs: tuple[float, Any] = 0, None
 
     def reconnect(self) -> None:
@@ -47,26 +47,35 @@ class Demand:
 
     def shapes(self, matcher: Matcher, now: float) -> list[Shape]:
         groups = sorted(self._query(IDLE, SHAPE + matcher.job_attributes, htcondor2.QueryOpt.GroupBy), key=first_job)
+        users = [user_of(group) for group in groups]
         to_come = self._jobs_to_come() if any(has(group, FACTORY) for group in groups) else {}
         allowances = self._allowances(now) if any(has(group, "ConcurrencyLimits") for group in groups) else None
-        priorities = self._priorities() if len({user_of(group) for group in groups}) > 1 else {}
-        known = self._verdicts if matcher is self._matcher else {}
-        self._matcher, self._verdicts, shapes = matcher, {}, {}
-        for group in groups:
-            job_ids, idle = group["JobIds"], group["JobCount"]
-            key, common = identify(group)
-            verdicts = known.get(key) or matcher.judge(group)
-            if not CLOCK.search(common):
-                self._verdicts[key] = verdicts
-            demand, held_back = idle + to_come.pop(text(group, FACTORY), 0), ""
+        priorities = self._priorities() if len(set(users)) > 1 else {}
+        found = [(group["JobIds"], group["JobCount"], identify(group)[0]) for group in groups]
+        self.groups = {key: group for (*_, key), group in zip(found, groups, strict=True)}
+        self._verdicts.follow(matcher, self.groups, {key: job_ids.partition(".")[0] for job_ids, _, key in found})
+        self.judge_more()
+        shapes = {}
+        for (job_ids, idle, key), group, user in zip(found, groups, users, strict=True):
+            verdicts = self._verdicts.of(key)
+            demand, held_back = idle + (to_come.pop(text(group, FACTORY), 0) if to_come else 0), ""
             if allowances and any(one.unknown or not one.refusal for one in verdicts.values()):
                 demand, held_back = allowances.take(text(group, "ConcurrencyLimits"), demand)
             before = self._shapes.get(key)
             grew_at = before.grew_at if before and demand <= before.demand else now
-            standing = priorities.get(user := user_of(group), 0), user, isinstance(held_back, UserLimit)
+            standing = priorities.get(user, 0), user, isinstance(held_back, UserLimit)
             shapes[key] = Shape(key, job_ids, idle, demand, grew_at, verdicts, held_back, *standing)
         self._shapes = shapes
         return list(shapes.values())
+
+    @property
+    def unjudged(self) -> int:
+        """How many shapes of the last reading are still to be judged."""
+        return len(self._verdicts.due)
+
+    def judge_more(self) -> bool:
+        """Returns whether any verdict has changed."""
+        return self._verdicts.judge_some()
 
     @property
     def schedd(self) -> Any:

@@ -25,7 +25,16 @@ MAX_GROUPS, MAX_HISTORY, MAX_TEXT, MAX_VALUES = 100, 1000, 1000, 5
 class Inquirer:
     """For one inquiry. `shapes` are those of the last reading, and `attributes` what the pools' rules read of a job."""
 
-    def __init__(self, schedd: Any, question: Question, shapes: Sequence[Shape], attributes: list[str]) -> None:
+    def __init__(
+        self,
+        schedd: Any,
+        question: Question,
+        shapes: Sequence[Shape],
+        attributes: list[str],
+        groups: Mapping[str, ClassAd] | None = None,
+    ) -> None:
+        """With that reading's `groups`, the schedd need not group its whole queue again."""
+        self._known_groups = groups
         self._schedd, self._question, self._projection = schedd, question, SHAPE + attributes
         self._shapes = {shape.key: shape for shape in shapes}
 
@@ -56,6 +65,8 @@ class Inquirer:
 
     def _groups(self) -> dict[str, ClassAd]:
         """What the jobs of each shape have in common, under the key that `Demand` gives it."""
+        if self._known_groups is not None:
+            return dict(self._known_groups)
         return {identify(group)[0]: group for group in self._grouped(IDLE, self._projection)}
 
     def _history(self, job: str) -> list[Jobs]:

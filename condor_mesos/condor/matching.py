@@ -8,8 +8,8 @@ import classad2
 import htcondor2  # noqa: F401  Loading it gives classad2 HTCondor's functions and its rules for unscoped names.
 from classad2 import ClassAd, ExprTree
 
-from condor_mesos.condor import clauses
-from condor_mesos.condor.messages import Question, ad_key
+from condor_mesos.condor import clauses, new_worker
+from condor_mesos.condor.messages import Question, ad_key, hardware_key
 from condor_mesos.planner import reasons
 from condor_mesos.planner.profile import Profile
 from condor_mesos.planner.resources import SMALLEST_JOB, Resources
@@ -20,6 +20,7 @@ PARALLEL_UNIVERSE = 11
 # Each request, and its factor to the planner's units.
 REQUESTS = {"RequestCpus": 1, "RequestMemory": 1, "RequestDisk": 1 / 1024, "RequestGPUs": 1}
 HOST_ATTRIBUTES = ("Machine", "UtsnameNodename")
+HARDWARE_NAMES = frozenset(map(str.lower, new_worker.HARDWARE))
 CONTAINERS = {"WantContainer": "TARGET.HasContainer", "WantDocker": "TARGET.HasDocker"}
 ADVICE = {
     "FileSystemDomain": "workers do not share their folder, so set should_transfer_files = YES",
@@ -69,16 +70,25 @@ class Model:
 
     def __init__(self, profile: Profile, learned: str | None) -> None:
         self.ad = ClassAd(learned) if learned else ClassAd(LIKELY)
-        self.ad.update({**profile.attributes, "CondorMesosOpen": True, "CondorMesosDiskFull": False})
+        self.ad.update({name: value for name, value in new_worker.NAMES.items() if name not in self.ad})
+        self.ad.update({**new_worker.ADDRESSES, **new_worker.UNUSED, **profile.attributes})
+        self._hardware = {name: self.ad[name] for name in new_worker.HARDWARE if name in self.ad}
+        self._own = {name.lower() for name in profile.attributes}
         certain = (*sizes(profile.total), *profile.attributes, "Machine")
         self.certain = None if learned else {name.lower() for name in certain}
         devices = [name for name in self.ad if name.startswith("GPUs_") and isinstance(self.ad[name], ClassAd)]
         self._device = devices[0] if devices else "[]"
 
     def resize(self, size: Resources, host: str) -> None:
-        self.ad.update(sizes(size))
+        self.ad.update(sizes(size) | new_worker.clock())
         self.ad.update(dict.fromkeys(HOST_ATTRIBUTES, host))
         self.ad["AvailableGPUs"] = ExprTree("{" + ", ".join([self._device] * int(size.gpus)) + "}")
+
+    def fit_with(self, hardware: str | None) -> None:
+        """Use what a worker has shown of its own machine, or with None what the pool's learned ad has."""
+        values = ClassAd(hardware) if hardware else self._hardware
+        for name in (name for name in new_worker.HARDWARE if name.lower() not in self._own):
+            self.ad[name] = values.get(name, classad2.Value.Undefined)
 
     def failures(self, job: ClassAd, host: str) -> list[str]:
         self.ad.update(dict.fromkeys(HOST_ATTRIBUTES, host))
@@ -138,15 +148,20 @@ class Matcher:
         least, most = profile.sizes(request)
         model = self._models[profile.key, bool(request.gpus)]
         model.resize(most.at_most(largest), hosts[0])
-        by_host = {name.lower() for name in HOST_ATTRIBUTES} & references(job, "Requirements")
-        failures = {host: model.failures(job, host) for host in (hosts if by_host else hosts[:1])}
+        asked = references(job, "Requirements")
+        by_hardware = not asked.isdisjoint(HARDWARE_NAMES)
+        by_host, failures = by_hardware or not asked.isdisjoint(map(str.lower, HOST_ATTRIBUTES)), {}
+        for host in hosts if by_host else hosts[:1]:
+            if by_hardware:
+                model.fit_with(self._question.ads.get(hardware_key(profile.kind, host)))
+            failures[host] = model.failures(job, host)
         if not largest.covers(least):
             return too_large(request, largest, failures[hosts[0]])
         if refusal := breach(job, profile, model.ad):
             return Verdict(request, refusal, profile.takes)
         if accepted := frozenset(host for host, failed in failures.items() if not failed):
             return Verdict(request, hosts=accepted if by_host else None)
-        return explain(job, request, model, failures, bool(by_host))
+        return explain(job, request, model, failures, by_host)
 
 
 def parsed(expression: str) -> ExprTree | None:

@@ -25,7 +25,7 @@ class Question:
 
     profiles: tuple[Profile, ...] = ()
     hosts: Mapping[str, frozenset[str]] = field(default_factory=dict)  # Each profile's host names.
-    ads: Mapping[str, str] = field(default_factory=dict)  # Learned ads, by `ad_key`.
+    ads: Mapping[str, str] = field(default_factory=dict)  # Learned ads, by `ad_key` and `hardware_key`.
     workers: frozenset[str] = frozenset()
     disowned: frozenset[str] = frozenset()  # Strangers whose ads are to go. The leader has checked its lock.
 
@@ -75,3 +75,7 @@ class Findings:
 
 def ad_key(kind: str, gpus: float) -> str:
     return f"{kind}-gpu" if gpus else kind
+
+
+def hardware_key(kind: str, host: str) -> str:
+    return f"{kind}-on-{host}"

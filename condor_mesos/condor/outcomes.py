@@ -63,4 +63,5 @@ def outcome(job: ClassAd, end: float) -> Outcome:
     status = whole(job, "JobStatus")
     failed = status == HELD or (status == COMPLETED and whole(job, "ExitCode", default=-1) != 0)
     program = f"{text(job, 'Owner')} {text(job, 'Cmd')}"
-    return Outcome(text(job, HOST), program, failed, end - whole(job, "JobCurrentStartDate", default=int(end)))
+    seconds = end - whole(job, "JobCurrentStartDate", default=int(end))
+    return Outcome(text(job, HOST), program, failed, seconds, (whole(job, "ClusterId"), whole(job, "ProcId")))

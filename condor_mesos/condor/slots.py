@@ -1,15 +1,16 @@
 """Our workers as the collector lists them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import classad2
 import htcondor2
 from classad2 import ClassAd, ExprTree
 
-from condor_mesos.condor.ads import source, value
-from condor_mesos.condor.messages import ad_key
+from condor_mesos.condor import new_worker
+from condor_mesos.condor.ads import source, text, value
+from condor_mesos.condor.messages import ad_key, hardware_key
 from condor_mesos.planner.resources import NOTHING, Resources
 from condor_mesos.planner.snapshot import Slot
 
@@ -20,8 +21,7 @@ CLAIMS = ("CondorMesosPool", "ChildRemoteUser", "ChildCpus")
 CONDITION = ("CondorMesosReusesClaims", "CondorMesosDiskFull", "CondorMesosLimits")
 HEARD_WITHIN = 45  # Seconds. Workers report every 10.
 RELEARN_AFTER = 3600  # An image's tag may come to mean another image.
-# True of one worker at one moment, and so not worth learning.
-PERSONAL = ("Name", "MyAddress", "AddressV1", "StartdIpAddr", "AuthenticatedIdentity", "MesosTaskId", WORKER)
+PERSONAL = (*new_worker.NAMES, *new_worker.ADDRESSES)
 
 
 def claims_in(ads: Iterable[ClassAd]) -> dict[tuple[str, str], float]:
@@ -43,19 +43,20 @@ class Slots:
         self._activity: dict[str, tuple[object, float]] = {}
         self._learned_at: dict[str, float] = {}
         self._samples: dict[str, str] = {}  # For each ad that can be learned, a worker that has it.
+        self._hardware_samples: dict[str, str] = {}
         self.claims: dict[tuple[str, str], float] = {}  # As of the last `read`.
 
     def read(self, now: float) -> dict[str, Slot]:
         """A claimed slot that is between jobs counts as free: the next job is idle in the queue, but has its place."""
         constraint = f'time() - LastHeardFrom < {HEARD_WITHIN} && (PartitionableSlot =?= true || Activity == "Idle")'
         wanted = [WORKER, "CondorMesosKind", "PartitionableSlot", "TotalGPUs", *SIZE, *ACTIVITY, *CLAIMS, *CONDITION]
-        ads = self._query(constraint, wanted)
+        ads = self._query(constraint, [*wanted, "Machine", "Preemptible"])
         self.claims = claims_in(ads)
         free: dict[str, Resources] = {}
         for ad in ads:
             cpus, memory, disk, gpus = (ad.get(name, 0) for name in SIZE)
             free[ad[WORKER]] = free.get(ad[WORKER], NOTHING).plus(Resources(cpus, memory, disk // 1024, gpus))
-        slots, previous, self._activity, self._samples = {}, self._activity, {}, {}
+        slots, previous, self._activity, self._samples, self._hardware_samples = {}, self._activity, {}, {}, {}
         for ad in ads:
             if ad.get("PartitionableSlot") is True:
                 name, activity = ad[WORKER], (free[ad[WORKER]], *map(ad.get, ACTIVITY))
@@ -65,20 +66,44 @@ class Slots:
                 jobs, changed_at = ad.get("NumDynamicSlots", 0), self._activity[name][1]
                 slots[name] = Slot(free[name], jobs, changed_at, reuses, full is True, limits == "worker")
                 self._samples[ad_key(ad["CondorMesosKind"], ad.get("TotalGPUs", 0))] = name
+                if "Preemptible" not in ad:  # Only elastic VMs advertise that, and those of one pool are alike.
+                    self._hardware_samples[hardware_key(ad["CondorMesosKind"], ad["Machine"])] = name
         return slots
 
-    def learn(self, now: float) -> dict[str, str]:
-        """The whole ad of one worker of each kind that the last `read` saw, unless it was learned lately."""
+    def learn(self, now: float, is_lacking: Callable[[str], bool] = lambda key: False) -> dict[str, str]:
+        """The ads that the workers of the last `read` can show, and that the leader lacks or that have grown old."""
+
+        def due(samples: Mapping[str, str]) -> dict[str, str]:
+            old = now - RELEARN_AFTER
+            return {key: name for key, name in samples.items() if self._learned_at.get(key, 0) < old or is_lacking(key)}
+
+        learned = self._whole_ads(due(self._samples)) | self._hardware_ads(due(self._hardware_samples))
+        self._learned_at |= dict.fromkeys(learned, now)
+        return learned
+
+    def _whole_ads(self, samples: Mapping[str, str]) -> dict[str, str]:
         learned = {}
-        for key, name in self._samples.items():
-            if now - self._learned_at.get(key, 0) < RELEARN_AFTER:
-                continue
+        for key, name in samples.items():
             for ad in self._query(f"{WORKER} == {classad2.quote(name)} && PartitionableSlot =?= true", []):
                 if str(ad.lookup("Requirements")) != "false":  # As it is on a retiring worker.
-                    for attribute in [name for name in ad if name in PERSONAL or name.startswith("Child")]:
+                    names = {one: text(ad, one).replace(name, new_worker.NEW_WORKER) for one in new_worker.NAMES}
+                    for attribute in [one for one in ad if one in PERSONAL or one.startswith("Child")]:
                         del ad[attribute]
-                    learned[key], self._learned_at[key] = source(ad), now
+                    ad.update({one: renamed for one, renamed in names.items() if renamed})
+                    learned[key] = source(ad)
         return learned
+
+    def _hardware_ads(self, samples: Mapping[str, str]) -> dict[str, str]:
+        keys = {name: key for key, name in samples.items()}
+        wanted = f"stringListMember({WORKER}, {classad2.quote(','.join(keys))}) && PartitionableSlot =?= true"
+        return {
+            keys[ad[WORKER]]: source(ClassAd({name: ad[name] for name in new_worker.HARDWARE if name in ad}))
+            for ad in (self._query(wanted, [WORKER, *new_worker.HARDWARE]) if keys else ())
+        }
+
+    def with_master(self) -> set[str]:
+        """Every worker whose master has an ad. One that ends as it starts may leave no other."""
+        return {ad[WORKER] for ad in self._collector.query(htcondor2.AdType.Master, self._ours, [WORKER])}
 
     def advertised(self) -> set[str]:
         """Every worker that has any ad, however old."""

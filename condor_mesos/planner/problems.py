@@ -19,6 +19,7 @@ class ProblemCode(StrEnum):
     POOL = auto()
     POOL_BACKOFF = auto()
     POOL_MINIMUM = auto()
+    QUOTA = auto()
     SETTINGS = auto()
     STALE = auto()
     STUCK = auto()

@@ -110,6 +110,11 @@ class BarelyFits(Learning):
     pool: str
 
 
+class QuotaUnknown(Soon):
+    code, plural = "quota_unknown", False
+    says, advises = "the project's quota cannot be read, so VMs are ordered one at a time", TELL
+
+
 class NoRoom(Reason):
     outlook = Outlook.NO_ROOM
 
@@ -147,7 +152,11 @@ class StackFull(MaxMachines):
     vms: int
 
 
-class MaxCores(VmLimit):
+class SharedLimit(VmLimit):
+    """The VMs of all pools count against it."""
+
+
+class MaxCores(SharedLimit):
     code = "max_cores"
     says = "another VM of {pool} would exceed max_cores ({limit})"
     advises = "Wait for running jobs to end, or ask the operator to raise max_cores"
@@ -155,7 +164,7 @@ class MaxCores(VmLimit):
     limit: int
 
 
-class QuotaUsedUp(VmLimit):
+class QuotaUsedUp(SharedLimit):
     code = "quota"
     says = "the project's quota of {lacking} has no room for another VM of {pool}"
     advises = "Wait for running jobs to end, or ask the operator to free or raise the project's quota"
@@ -176,6 +185,13 @@ class MakingRoom(Reason):
     says = "{host} is being emptied for them"
     advises = "Just wait: they start there once its running jobs have ended"
     host: str
+
+
+class MakingWay(Reason):
+    code, plural = MakingRoom.code, True
+    says = "other VMs are draining, so that pool {pool} can get one for them"
+    advises = "Just wait: that VM is ordered once the jobs on the others have ended"
+    pool: str
 
 
 class Limit(Reason):

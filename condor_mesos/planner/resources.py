@@ -79,6 +79,9 @@ class Quota(NamedTuple):
     volumes: float = math.inf
     gigabytes: float = math.inf
 
+    def plus(self, other: Quota) -> Quota:
+        return Quota._make(map(operator.add, self, other))
+
     def minus(self, other: Quota) -> Quota:
         return Quota._make(map(operator.sub, self, other))
 

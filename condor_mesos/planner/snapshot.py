@@ -203,6 +203,7 @@ class Cloud:
     quota: Quota = field(default_factory=Quota)  # What is still free.
     reports: Mapping[str, AgentReport] = field(default_factory=dict)  # By VM.
     error: str = ""  # Why it is not fresh.
+    quota_error: str = ""  # Why the quota is not known, in which case `quota` means nothing.
 
 
 class Drain(StrEnum):
@@ -237,17 +238,20 @@ class VmMemory:
 
     notes: Mapping[str, VmNote] = field(default_factory=dict)  # By VM.
     offered: Mapping[str, Resources] = field(default_factory=dict)  # What an agent really has, by spec.
-    backoffs: Mapping[str, Backoff] = field(default_factory=dict)  # By spec.
+    backoffs: Mapping[str, Backoff] = field(default_factory=dict)  # By spec, or by "spec/zone".
 
 
 @dataclass(frozen=True, slots=True)
 class Turn:
-    """A machine is being emptied for the jobs of one shape."""
+    """Room is being made for the jobs of one shape: a machine is emptied, or VMs make way for one of another pool."""
 
     shape: str
     demand: int
-    agent_id: str
-    hostname: str
+    agent_id: str = ""  # With `hostname`, the machine.
+    hostname: str = ""
+    pool: str = ""  # The pool whose VM is to come.
+    vms: frozenset[str] = frozenset()  # Those that make way for it.
+    until: float = math.inf  # The turn lapses then, unless those VMs are still found to free enough.
 
 
 @dataclass(slots=True)
@@ -261,6 +265,7 @@ class Timers:
     turn: Turn | None = None
     load: float = 0  # Arrivals of jobs, the older ones faded, as of the last one.
     arrived_at: float = 0
+    unneeded_since: dict[str, float] = field(default_factory=dict)  # Of VMs that have yet to join.
 
 
 @dataclass(frozen=True, slots=True)

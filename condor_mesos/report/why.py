@@ -20,6 +20,7 @@ from condor_mesos.report.records import Report
 from condor_mesos.report.sentences import Answer, about, subject, target
 from condor_mesos.settings.units import count, format_duration
 
+MAX_ANSWERS = 100
 OUTAGES = {
     ProblemCode.NEGOTIATOR: "HTCondor's negotiator is not matching jobs",
     ProblemCode.MESOS: "the scheduler is cut off from Mesos",
@@ -63,9 +64,12 @@ class Explainer:
 
     def everything(self, findings: Findings | None) -> Iterator[Answer]:
         report = self._report
-        for waiting in report.plan.waiting:
+        for waiting in report.plan.waiting[:MAX_ANSWERS]:
             shape = self._shapes[waiting.job_ids]
             yield self._answer(waiting, shape, waiting.job_ids, shape.idle)
+        if more := sum(waiting.jobs for waiting in report.plan.waiting[MAX_ANSWERS:]):
+            cause = f"{count(more, 'further job')} {'waits' if more == 1 else 'wait'}"
+            yield Answer("", more, "idle", "idle", cause, "`condor-mesos why JOB` gives the reason for any of them")
         held = findings.groups if findings else ()
         yield from map(self.fate, held)
         if (more := report.reading.held - sum(one.jobs for one in held)) > 0:

@@ -17,7 +17,8 @@ log = structlog.get_logger()
 def pull(request: Request, state: StoredState, agents: Sequence[Agent]) -> str | UnknownNameError:
     """Returns what to tell the operator."""
     levers, name = state.levers, request.name
-    hosts = {agent.hostname for agent in agents} | levers.drained
+    vms = state.memory.notes
+    hosts = {agent.hostname for agent in agents} | levers.drained | vms.keys()
     match request.lever:
         case "pause":
             state.levers = replace(levers, paused=True)
@@ -33,6 +34,8 @@ def pull(request: Request, state: StoredState, agents: Sequence[Agent]) -> str |
             return f"{name} takes no new job, and ends after its last one."
         case "drain" if name in hosts:
             state.levers = replace(levers, drained=levers.drained | {name})
+            if name in vms and not (vms[name].agent_id or vms[name].found):
+                return f"{name} is a VM that has not joined yet, so it is deleted."
             return f"{name} gets no new worker, and its workers end after their jobs."
         case "undrain" if name in hosts:
             state.levers = replace(levers, drained=levers.drained - {name}, set_aside=levers.set_aside - {name})

@@ -15,10 +15,17 @@ ORPHAN_GRACE = 600
 GPU_JOBS = "TARGET.RequestGPUs > 0"
 USER_LIMIT = "user_cores"  # The group of HTCondor's concurrency limits that max_cores_per_user sets.
 MAX_MACHINES = 300  # Heat's defaults allow a stack 1,000 resources, and a template 512 KiB.
+NEEDS_RESTART: dict[str, Any] = {"needs_restart": True}
 
 
 def setting(default: Any, description: str, example: Any = None) -> Any:
     return Field(default, description=description, examples=None if example is None else [example])
+
+
+def at_start(default: Any, description: str, example: Any = None) -> Any:
+    """A setting that connections are made with or running workers are found by, so that a change needs a restart."""
+    examples = None if example is None else [example]
+    return Field(default, description=description, examples=examples, json_schema_extra=NEEDS_RESTART)
 
 
 class WorkerShape(BaseModel):
@@ -51,6 +58,10 @@ class WorkerShape(BaseModel):
     @classmethod
     def is_secret(cls, key: str) -> bool:
         return bool(cls.model_fields[key].annotation == t.Secret)
+
+    @classmethod
+    def needs_restart(cls, key: str) -> bool:
+        return cls.model_fields[key].json_schema_extra == NEEDS_RESTART
 
     @classmethod
     def explain_unknown(cls, key: str) -> str:
@@ -155,7 +166,7 @@ class Settings(WorkerShape):
     extra_schedd_config: t.Knobs = setting("", "HTCondor configuration for the head node.", "MAX_JOBS_PER_OWNER = 5000")
     extra_worker_config: t.Knobs = setting("", "HTCondor configuration for workers.", "ENABLE_SSH_TO_JOB = false")
 
-    worker_runtime: t.Runtime = setting("docker", "docker, or process for workers with no isolation and no limits.")
+    worker_runtime: t.Runtime = at_start("docker", "docker, or process for workers with no isolation and no limits.")
     worker_image: t.Image = setting("htcondor/execute:25.13.2-el9", "Any image that has HTCondor and a shell.")
     packages: t.Packages = setting(
         (), "More packages for a stack's schedd node, and for the worker image that its agents make.", ["libgsl-dev"]
@@ -168,39 +179,42 @@ class Settings(WorkerShape):
         {}, "Variables for workers and their jobs.", {"SITE_CACHE": "/data/cache"}
     )
     gpu_driver: t.GpuDriver = setting("nvidia", "nvidia passes GPUs through; none only hands out their names.")
-    worker_dir: t.AbsolutePath = setting("/var/lib/condor-mesos/workers", "Where agents keep their workers' files.")
+    worker_dir: t.AbsolutePath = at_start("/var/lib/condor-mesos/workers", "Where agents keep their workers' files.")
     executor_command: t.Text = setting("condor-mesos-executor", "The shell command that starts the executor on agents.")
 
-    cluster_name: t.Word = setting("condor-mesos", "Names the framework, its ZooKeeper path and its containers.")
-    cluster_document: t.AbsolutePath | None = setting(
+    cluster_name: t.Word = at_start("condor-mesos", "Names the framework, its ZooKeeper path and its containers.")
+    cluster_document: t.AbsolutePath | None = at_start(
         None, "Where a master keeps what its stack tells it. Elastic pools need it.", "/etc/condor-mesos/node.json"
     )
     scheduler_name: t.Word = Field(
-        default_factory=socket.gethostname, description="Unset, this host's name.", examples=["master-1"]
+        default_factory=socket.gethostname,
+        description="Unset, this host's name.",
+        examples=["master-1"],
+        json_schema_extra=NEEDS_RESTART,
     )
-    zookeeper_hosts: t.Addresses = setting(("127.0.0.1:2181",), "The ZooKeeper servers.")
-    zookeeper_username: t.Word = setting("condor-mesos", "The digest login at ZooKeeper.")
-    zookeeper_password: t.Secret = setting(
+    zookeeper_hosts: t.Addresses = at_start(("127.0.0.1:2181",), "The ZooKeeper servers.")
+    zookeeper_username: t.Word = at_start("condor-mesos", "The digest login at ZooKeeper.")
+    zookeeper_password: t.Secret = at_start(
         None, "Its password. Unset, our nodes are open to every client.", "change-me"
     )
-    zookeeper_session_timeout: t.Duration = setting(10.0, "A silent leader loses its lock after this long.")
-    mesos_masters: t.Addresses = setting(("127.0.0.1:5050",), "The Mesos masters.")
-    mesos_principal: t.Word = setting("condor-mesos", "The login at Mesos.")
-    mesos_secret: t.Secret = setting(None, "Its secret. Unset, we do not log in.", "change-me")
-    mesos_role: t.Word = setting("condor", "The Mesos role, which no other framework should use.")
-    mesos_user: t.Word = setting("root", "The account on agents that runs the executor and may use Docker.")
-    mesos_failover_timeout: t.Duration = setting(
+    zookeeper_session_timeout: t.Duration = at_start(10.0, "A silent leader loses its lock after this long.")
+    mesos_masters: t.Addresses = at_start(("127.0.0.1:5050",), "The Mesos masters.")
+    mesos_principal: t.Word = at_start("condor-mesos", "The login at Mesos.")
+    mesos_secret: t.Secret = at_start(None, "Its secret. Unset, we do not log in.", "change-me")
+    mesos_role: t.Word = at_start("condor", "The Mesos role, which no other framework should use.")
+    mesos_user: t.Word = at_start("root", "The account on agents that runs the executor and may use Docker.")
+    mesos_failover_timeout: t.Duration = at_start(
         365 * 86400.0, "Mesos ends the workers after this long with no leader."
     )
-    condor_collector: t.Address = setting("127.0.0.1:9618", "The HTCondor collector.")
-    condor_trust_domain: t.Word = setting("pool", "The pool's TRUST_DOMAIN.")
-    condor_signing_key_file: t.AbsolutePath = setting("/etc/condor/passwords.d/POOL", "The key that signs tokens.")
+    condor_collector: t.Address = at_start("127.0.0.1:9618", "The HTCondor collector.")
+    condor_trust_domain: t.Word = at_start("pool", "The pool's TRUST_DOMAIN.")
+    condor_signing_key_file: t.AbsolutePath = at_start("/etc/condor/passwords.d/POOL", "The key that signs tokens.")
     consul_address: t.Address = setting("127.0.0.1:8500", "The Consul agent, as each Mesos agent reaches it.")
     consul_token: t.Secret = setting(None, "A token that may write the workers' service.", "change-me")
     consul_service: t.Word = setting("condor-worker", "The name under which workers register.")
 
-    api_host: t.Word = setting("127.0.0.1", "The address on which the HTTP API listens.")
-    api_port: t.Port = setting(8080, "Its port.")
+    api_host: t.Word = at_start("127.0.0.1", "The address on which the HTTP API listens.")
+    api_port: t.Port = at_start(8080, "Its port.")
     api_urls: t.Urls = setting((), "Where commands look for the leader. Unset, api_host.", ["http://10.0.0.5:8080"])
     marathon_username: t.Word = setting("admin", "The login at the API.")
     marathon_password: t.Secret = setting(None, "Its password. Unset, anyone may read and nobody change.", "change-me")

@@ -2,11 +2,13 @@
 
 import math
 import re
+import subprocess
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, SecretStr
 
+from condor_mesos.errors import UncheckedError
 from condor_mesos.settings import knobs
 from condor_mesos.settings.units import format_duration, parse_duration, parse_size
 from condor_mesos.settings.window import parse_window
@@ -117,7 +119,14 @@ def job_rule(text: str) -> str:
 
 def condor_configuration(text: str) -> str:
     text = "\n".join(text.removeprefix("\ufeff").splitlines())
-    if text and (fault := knobs.fault(text)):
+    try:
+        fault = text and knobs.fault(text)
+    except (subprocess.TimeoutExpired, OSError) as error:
+        cause = error.strerror if isinstance(error, OSError) else f"it did not finish in {error.timeout:g} s"
+        raise UncheckedError(
+            f"The check of the extra HTCondor configuration could not run: {cause}. Is this machine overloaded?"
+        ) from None
+    if fault:
         raise ValueError(fault)
     return text
 

@@ -61,7 +61,7 @@ class Job:
 
 @dataclass
 class Faults:
-    """Each set holds names of VMs, or of pools."""
+    """Each set holds names of VMs, or of pools. `no_capacity` may hold zones too."""
 
     never_joins: set = field(default_factory=set)
     no_capacity: set = field(default_factory=set)
@@ -141,7 +141,7 @@ class World:
     def _build(self):
         for name, vm in self.vms.items():
             if vm.server is Server.PENDING and self.now - vm.ordered_at > self.tick:
-                failed = {name, vm.pool} & self.faults.no_capacity
+                failed = {name, vm.pool, vm.zone} & self.faults.no_capacity
                 self.vms[name] = replace(vm, server=Server.PRESENT, error="No valid host" if failed else "")
             elif vm.error or {name, vm.pool} & self.faults.never_joins:
                 continue

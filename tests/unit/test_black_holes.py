@@ -60,3 +60,12 @@ def test_the_queue_is_not_read_without_a_suspect():
     evidence = Evidence()
     evidence.add(failed("a", STREAK - 1))
     assert not evidence.convict(lambda: pytest.fail("the running jobs were asked for"))
+
+
+def test_the_end_of_a_sweep_that_fails_says_nothing_of_the_agent_that_took_it():
+    def job(number, host, fails, seconds):
+        return Outcome(host, "ann fit", fails, seconds, (1, number))
+
+    failures = [job(0, "a", False, 50), *(job(number, "a", True, 1) for number in range(3, 12))]
+    assert convicted(failures, running=[job(1, "b", False, 60), job(2, "c", False, 60)]) == []
+    assert convicted(failures, running=[job(12, "b", False, 60), job(13, "c", False, 60)]) == ["a"]

@@ -270,3 +270,20 @@ def test_a_trickle_of_jobs_pays_for_no_spare_vm(pool, jobs, apart, vms):
     world = World({"a": pool}, spare_cores=None)
     stream(world, jobs, apart)
     assert len(world.ordered) == vms
+
+
+@pytest.mark.parametrize(("pool", "left", "stay"), [({}, 0, 0), ({}, 3, 3), ({"min": 2}, 0, 2)])
+def test_booting_vms_whose_jobs_are_removed_are_deleted_and_are_no_failure(pool, left, stay):
+    world = World({"a": MEDIUM | pool}, boot=600)
+    world.submit(12, cpus=4)
+    del world.run(60).jobs[left:]
+    assert list(world.run(70).vms) == [f"vm-{number + 1}" for number in range(stay)]
+    assert (world.plan.memory.backoffs, len(world.run(HOUR).finished), len(world.ordered)) == ({}, left, 12)
+
+
+def test_a_corrected_submit_takes_over_the_vms_that_are_booting():
+    world = World({"a": MEDIUM}, boot=600)
+    world.submit(3, cpus=4)
+    world.run(60).jobs.clear()
+    world.run(20).submit(3, cpus=4)
+    assert (len(world.run(1300).finished), len(world.ordered)) == (3, 3)

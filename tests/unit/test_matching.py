@@ -5,7 +5,7 @@ from classad2 import ClassAd
 
 from condor_mesos.condor import clauses, demand, inquiry, limits, outcomes
 from condor_mesos.condor.matching import Matcher
-from condor_mesos.condor.messages import Question, ad_key
+from condor_mesos.condor.messages import Question, ad_key, hardware_key
 from condor_mesos.node.condor import head_config
 from condor_mesos.planner.profile import profile_of
 from condor_mesos.planner.resources import Resources
@@ -246,3 +246,30 @@ def test_jobs_whose_requirements_read_their_age_are_still_a_group():
     group = job("time() - QDate > 60", QDate=1, ClusterId=3, JobStatus=1, JobIds='"3.0 3.1"', JobCount=2)
     found = inquiry.describe(group)
     assert (found.job_ids, found.jobs) == ("3.0 3.1", 2)
+
+
+BUSY = f'{LEARNED}; LoadAvg = 7.9; NumDynamicSlots = 8; State = "Claimed"; MyCurrentTime = 5; ClockDay = 9'
+
+
+@pytest.mark.parametrize("learned", [None, BUSY])
+@pytest.mark.parametrize(
+    "requires",
+    [
+        "TARGET.Name =!= LastMatchName1",
+        'TARGET.Name != "slot1@wn-0a1b2c3d4e@pool"',
+        "TARGET.MyAddress =!= LastAddress && TARGET.CondorMesosWorker =!= LastWorker",
+        'TARGET.LoadAvg < 0.5 && TARGET.NumDynamicSlots == 0 && TARGET.State == "Unclaimed"',
+        "time() - TARGET.MyCurrentTime < 60 && TARGET.ClockDay < 7",
+    ],
+)
+def test_what_differs_from_one_worker_to_the_next_refuses_no_job(learned, requires):
+    assert judge(job(requires), learned).refusal == ""
+
+
+def test_each_fixed_agent_is_judged_by_its_own_hardware_once_it_has_shown_it():
+    profile = profile_of("default", agent().total, Settings())
+    shown = {hardware_key(profile.kind, "a"): "[has_avx2 = true]", hardware_key(profile.kind, "b"): "[has_avx = true]"}
+    ads = {profile.kind: f"[{LEARNED}; has_avx = true]", **shown}
+    matcher = Matcher(Question((profile,), {profile.key: frozenset("abc")}, ads))
+    hosts = [matcher.judge(job(f"TARGET.{name}"))[profile.key].hosts for name in ("has_avx2", "has_avx")]
+    assert hosts == [{"a"}, {"b", "c"}]

@@ -5,15 +5,18 @@ from types import SimpleNamespace
 import htcondor2
 import pytest
 from classad2 import ClassAd
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from condor_mesos.condor import ads, inquiry, limits, slots
+from condor_mesos.condor import ads, inquiry, limits, slots, verdicts
 from condor_mesos.condor.demand import FACTORY, FACTORY_COUNTS, JOB_STATES, SHAPE, Demand
 from condor_mesos.condor.matching import Matcher
 from condor_mesos.condor.messages import Question
-from condor_mesos.condor.outcomes import HOST, JOB, Outcomes
+from condor_mesos.condor.outcomes import HOST, JOB, Outcomes, outcome
+from condor_mesos.planner import plan
 from condor_mesos.planner.profile import profile_of
 from condor_mesos.settings import Settings
-from tests.unit.builders import agent
+from tests.unit.builders import NOW, agent, snapshot
 
 ODD = ["2 * 10", '"text"', r'"caf\351"', "{1}", "[a = 1]", "undefined", "error", 'real("NaN")', "absTime(1e18)", "-1"]
 USUAL = {
@@ -45,7 +48,7 @@ def shapes(*groups, cluster):
     demand = Demand(SimpleNamespace(query=lambda *_: [], locateAll=lambda _: []))
     demand._schedd = SimpleNamespace(query=query)
     profile = profile_of("default", agent().total, Settings())
-    return demand.shapes(Matcher(Question((profile,), {profile.key: frozenset("a")}, {})), now=100)
+    return demand.shapes(Matcher(Question((profile,), {profile.key: frozenset("a")}, {})), now=NOW)
 
 
 def test_a_factorys_limit_may_be_an_expression():
@@ -83,3 +86,37 @@ def test_a_claim_under_a_name_that_is_not_utf_8_hides_no_other_worker():
 @pytest.mark.parametrize("odd", ["undefined", "error", "Missing + 1"])
 def test_what_is_no_number_does_not_read_as_one(odd):
     assert ads.whole(ad(Odd=odd), "Odd") == 0
+
+
+SCALARS = st.one_of(
+    st.integers(-(2**63) + 1, 2**63 - 1).map(str),
+    st.floats().map('real("{}")'.format),
+    st.binary(max_size=12).map(lambda data: '"' + "".join(f"\\{byte:03o}" for byte in data if byte) + '"'),
+    st.sampled_from(
+        [*ODD, "true", "false", "time()", "relTime(-1e18)", "TARGET.Memory", "RequestMemory", "Requirements"]
+    ),
+)
+FORMS = ("{{{}, {}}}", "[a = {}; b = {}]", "({}) * ({})", "({}) / ({})", "({}) && ({})", "strcat({}, {})", "({})[{}]")
+VALUES = st.recursive(SCALARS, lambda inner: st.builds(str.format, st.sampled_from(FORMS), inner, inner), max_leaves=4)
+READ = {*SHAPE, *FACTORY_COUNTS, *JOB_STATES, *JOB, *inquiry.FATE, *inquiry.GROWTH, "ExitCode", "RemoteHost"}
+
+
+@settings(max_examples=300, derandomize=True, database=None, deadline=None)
+@given(st.dictionaries(st.sampled_from(sorted(READ - {"ClusterId", "ProcId"})), VALUES, min_size=1, max_size=6))
+def test_any_value_in_any_attribute_leaves_another_job_its_worker(changes):
+    del (plain := ad(JobIds='"2.0"', Owner='"bob"'))[FACTORY]
+    found = shapes(ad(**changes), plain, cluster=ad(**changes))
+    agents = [agent(name) for name in "ab"]
+    decided = plan(snapshot(agents, found), Settings(), NOW)
+    assert [one.code for one in decided.waiting if one.job_ids == "2.0"] in (["starting"], ["full"])
+    assert inquiry.describe(ad(**changes), inquiry.shape_of(ad(**changes), {"plain": plain})).jobs == 1
+    assert outcome(ad(**changes), 100).job == (1, 1)
+
+
+def test_one_job_is_judged_before_the_many_shapes_of_a_sweep(monkeypatch):
+    sweep = [
+        ad(JobIds=f'"{2 * side}.{number}"', RequestMemory=number + side / 2) for side in (0, 1) for number in range(500)
+    ]
+    monkeypatch.setattr(verdicts, "SLICE", 0.02)
+    judged = {shape.job_ids: bool(shape.verdicts) for shape in shapes(*sweep, ad(), cluster=ad())}
+    assert judged["1.1"] and not all(judged.values())

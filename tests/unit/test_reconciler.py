@@ -265,3 +265,43 @@ def test_a_probe_counts_only_if_the_vm_at_that_address_is_the_one_asked(monkeypa
         new, dead = (agent_work.probe(name, "127.0.0.1", DOCUMENT) for name in ("cpu-new", "cpu-dead"))
         server.shutdown()
     assert (new.tasks, new.containers, dead) == (1, 2, None)
+
+
+def test_a_new_leader_that_cannot_read_the_quota_orders_one_vm_at_a_time_and_says_so():
+    heat, pool = elastic()
+    heat.quota_down, heat.cores = True, 6
+    pool.restart()
+    pool.submit(10, cpus=2)
+    run(heat, pool, 3)
+    assert (
+        "Cinder does not answer" in {one["code"]: one["message"] for one in pool.leader.status()["problems"]}["quota"]
+    )
+    assert "quota_unknown" in [one["code"] for one in pool.leader.status()["waiting"]]
+    run(heat, pool, 30)
+    assert ([len(add) for add, _ in heat.writes if add], len(pool.busy())) == ([1] * 4, 3)
+
+
+@pytest.mark.parametrize(("passes", "state"), [(1, "ordered"), (5, "booting")])
+def test_drain_removes_a_vm_that_has_not_joined(passes, state):
+    heat, pool = elastic()
+    pool.never_join = {"cpu"}
+    run(heat, pool, 3)
+    pool.submit()
+    run(heat, pool, passes)
+    (vm,) = pool.leader.status()["vms"]
+    pool.idle = []
+    pool.leader.inbox.append(request := events.Request("drain", vm["name"]))
+    run(heat, pool, 6)
+    assert (vm["state"], "it is deleted" in request.answer.result(0)) == (state, True)
+    assert (heat.servers, pool.leader.status()["vms"], pool.zookeeper.state().levers.drained) == ({}, [], set())
+
+
+def test_cancelled_vms_are_not_listed_as_failed():
+    heat, pool = elastic()
+    pool.never_join = {"cpu"}
+    pool.submit(3, cpus=2)
+    run(heat, pool, 5)
+    pool.idle = []
+    run(heat, pool, 40)
+    status = pool.leader.status()
+    assert (len(heat.built), heat.servers, status["failed_vms"], status["problems"]) == (3, {}, [], [])

@@ -1,8 +1,11 @@
 """Settings that follow their file."""
 
+import time
+
 import pytest
 
-from condor_mesos.scheduler.leadership.reload import LiveSettings
+from condor_mesos.scheduler.leadership.reload import RECHECK_AFTER, LiveSettings
+from condor_mesos.settings import knobs
 
 
 @pytest.fixture
@@ -46,3 +49,18 @@ def test_a_bad_reload_keeps_the_old_settings_until_the_repair(file, text, advice
 def test_with_no_file_nothing_changes():
     live = LiveSettings(None, {})
     assert [live.changed(), live.changed()] == [False, False]
+
+
+def test_a_check_that_times_out_keeps_the_old_settings_and_is_repeated_later(file, monkeypatch):
+    live = LiveSettings(file, {})
+    file.write_text("max_workers: 2\nextra_schedd_config: MAX_JOBS_PER_OWNER = 4711\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(knobs, "TIMEOUT", 0.001)
+        live.reload()
+    assert (live.current.max_workers, "did not finish in 0.001 s" in live.problem) == (1, True)
+    assert [live.changed(), live.changed()] == [False, False]
+    later = time.time() + RECHECK_AFTER
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert live.changed()
+    live.reload()
+    assert (live.current.max_workers, live.problem, live.changed()) == (2, "", False)

@@ -27,7 +27,7 @@ class Blame(NamedTuple):
 class Timer(NamedTuple):
     """One of the `Timers` goes on running for the VM. One that no rule yields stops."""
 
-    name: Literal["idle_since", "silent_since", "cordoned_at"]
+    name: Literal["idle_since", "silent_since", "cordoned_at", "unneeded_since"]
     vm: str
     since: float
 

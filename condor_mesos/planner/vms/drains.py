@@ -1,7 +1,8 @@
 """Which VMs should drain. Draining never ends a job, and is called off when its cause has passed."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 
 from condor_mesos.planner.profile import Profile
 from condor_mesos.planner.resources import NOTHING
@@ -9,12 +10,13 @@ from condor_mesos.planner.snapshot import Drain
 from condor_mesos.planner.vms.decisions import Blame, Decision, Noted, Timer, Wake, draining, reopened
 from condor_mesos.planner.vms.fleet import Fleet, Member
 from condor_mesos.planner.vms.spare import Spare
-from condor_mesos.planner.workers.retirement import share_of
+from condor_mesos.planner.workers.retirement import COLLECTOR_LAG, share_of
 from condor_mesos.settings.units import format_duration
 from condor_mesos.settings.window import parse_window
 
 # A VM may idle for a share of the time that it has worked, which bounds the share that is wasted.
 IDLE_SHARE, SHORTEST_IDLE, LONGEST_IDLE = 0.02, 60, 120
+CANCEL_AFTER = 30  # Seconds, in which a corrected submit can still take over a VM that is booting.
 
 
 def drain(one: Member, cause: Drain, reason: str) -> Noted:
@@ -48,10 +50,17 @@ def has_passed(one: Member, fleet: Fleet) -> bool:
 
 
 def surplus(fleet: Fleet) -> Iterator[Decision]:
-    """VMs over their pool's max, or whose pool is gone: those with the least to lose."""
+    """VMs that make way for another pool's, whose pool is gone, or that are over its max and have the least to lose."""
+    turn = fleet.snapshot.timers.turn
     pools: defaultdict[str, list[Member]] = defaultdict(list)
     for one in fleet.members:
-        if not one.note.reason or (one.note.drain is Drain.SURPLUS and not one.note.removed):
+        if one.note.reason and (one.note.drain is not Drain.SURPLUS or one.note.removed):
+            continue
+        if turn and one.vm.name in turn.vms:
+            yield drain(
+                one, Drain.SURPLUS, f"it makes way for a VM of pool {turn.pool}, for which jobs have long waited"
+            )
+        else:
             pools[one.vm.pool].append(one)
     elastic = fleet.settings.elastic_pools
     for name, members in pools.items():
@@ -107,6 +116,26 @@ def idle(
             free -= cores
 
 
+def unneeded(fleet: Fleet, unused: Collection[str], spare: Spare, free: int) -> Iterator[Decision]:
+    """Cancels VMs that have yet to join and whose jobs have been removed or held, the newest first.
+
+    If a job has started meanwhile, theirs may only have found room elsewhere. The pool is then at work, so they join.
+    """
+    started_at = max((slot.changed_at for slot in fleet.snapshot.condor.slots.values() if slot.jobs), default=-math.inf)
+    staying = Counter([one.vm.pool for one in fleet.members if not one.note.reason])
+    for one in (one for one in reversed(fleet.members) if one.vm.name in unused and not one.may_have_joined):
+        since, next_vm = fleet.snapshot.timers.unneeded_since.get(one.vm.name, fleet.now), fleet.next_vms[one.vm.pool]
+        since = math.inf if started_at >= since - COLLECTOR_LAG else since
+        until = since + max(CANCEL_AFTER, fleet.settings.machine_idle_timeout or 0)
+        until, cores = max(until, one.vm.ordered_at + fleet.settings.scale_down_delay), spare.cores_in(next_vm.profile)
+        yield from (Timer("unneeded_since", one.vm.name, since), Wake(until))
+        wanted = staying[next_vm.name] <= next_vm.pool.min or (cores and spare.is_worth(cores, free - cores))
+        if fleet.now >= until and not wanted:
+            yield drain(one, Drain.IDLE, "no job waits for it any more")
+            staying[next_vm.name] -= 1
+            free -= cores
+
+
 def idle_spell(one: Member, fleet: Fleet) -> tuple[float, float]:
     """Since when the VM has had no job, and when its idle time is over."""
     slots = (fleet.snapshot.condor.slots.get(worker.name) for worker in one.workers)
@@ -135,7 +164,7 @@ def outdated(fleet: Fleet, orders: int, needed: Container[str]) -> Iterator[Deci
     window = fleet.settings.maintenance_window
     if window and not parse_window(window).holds(fleet.now):
         return
-    specs = {name: one.spec for name, one in fleet.next_vms.items() if one.spec not in fleet.backoffs}
+    specs = {name: one.spec for name, one in fleet.next_vms.items() if not fleet.failing_zones(one)}
     oldest = fleet.now - fleet.settings.max_machine_age
     stale = [
         one

@@ -9,7 +9,7 @@ from condor_mesos.planner.problems import Problem, ProblemCode
 from condor_mesos.planner.resources import Resources
 from condor_mesos.planner.snapshot import Agent, Backoff, Cloud, Server, Snapshot, Vm, VmMemory, VmNote, Worker
 from condor_mesos.planner.vms.decisions import Blame, Decision, Noted
-from condor_mesos.planner.vms.pools import next_vms_of
+from condor_mesos.planner.vms.pools import NextVm, next_vms_of
 from condor_mesos.settings import Settings
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 120, 3600
@@ -64,13 +64,23 @@ def offered_by(members: Sequence[Member], memory: VmMemory) -> dict[str, Resourc
     return offered
 
 
+def backoff_key(spec: str, zone: str) -> str:
+    """A zone can be full while the others have room, so each backs off by itself."""
+    return f"{spec}/{zone}" if zone else spec
+
+
 def unforgiven(backoffs: Mapping[str, Backoff], members: Sequence[Member], now: float) -> dict[str, Backoff]:
     """A job on a VM that was ordered after a back-off shows that the fault has passed."""
     return {
-        spec: backoff
-        for spec, backoff in backoffs.items()
+        key: backoff
+        for key, backoff in backoffs.items()
         if now <= backoff.until + FORGIVEN_AFTER
-        if not any(one.jobs and one.vm.spec == spec and one.vm.ordered_at >= backoff.until for one in members)
+        if not any(
+            one.jobs
+            and one.vm.ordered_at >= backoff.until
+            and key in (one.vm.spec, backoff_key(one.vm.spec, one.vm.zone))
+            for one in members
+        )
     }
 
 
@@ -100,14 +110,20 @@ class Fleet:
             if isinstance(decision, Noted):
                 self._by_name[decision.vm].note = decision.note
             elif isinstance(decision, Blame):
-                spec = decision.vm.spec
-                self.backoffs[spec] = backed_off(self.backoffs.get(spec), decision, self.now)
+                key = backoff_key(decision.vm.spec, decision.vm.zone)
+                self.backoffs[key] = backed_off(self.backoffs.get(key), decision, self.now)
             else:
                 self.decided.append(decision)
 
     @functools.cached_property
     def _by_name(self) -> dict[str, Member]:
         return {one.vm.name: one for one in self.members}
+
+    def failing_zones(self, next_vm: NextVm) -> dict[str, Backoff]:
+        """The first release stored one back-off for all of a pool's zones."""
+        whole = self.backoffs.get(next_vm.spec)
+        zones = next_vm.zones if self.backoffs else ()
+        return {zone: found for zone in zones if (found := self.backoffs.get(backoff_key(next_vm.spec, zone), whole))}
 
     def closed(self) -> dict[str, str]:
         """The VMs that take no new work, each with the reason."""
@@ -130,9 +146,14 @@ class Fleet:
             for name in self.unresolved()
         ]
         for name, next_vm in self.next_vms.items():
-            if (backoff := self.backoffs.get(next_vm.spec)) and self.now < backoff.until:
-                message = f"Pool {name} gets no VM for {backoff.until - self.now:.0f} s. {backoff.error}"
-                found.append(Problem(ProblemCode.POOL_BACKOFF, message))
+            for zone, backoff in self.failing_zones(next_vm).items():
+                if (left := backoff.until - self.now) > 0:
+                    message = f"Pool {name} gets no VM{zone and f' in zone {zone}'} for {left:.0f} s. {backoff.error}"
+                    found.append(Problem(ProblemCode.POOL_BACKOFF, message))
+        if error := self.cloud.quota_error:
+            found.append(
+                Problem(ProblemCode.QUOTA, f"The quota is not known, so VMs are ordered one at a time. {error}")
+            )
         return found
 
     def memory(self) -> VmMemory:

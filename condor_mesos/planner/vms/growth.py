@@ -1,6 +1,7 @@
 """Demand that no agent has room for: packed onto VMs that are on their way, then onto the cheapest new ones."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from condor_mesos.planner import reasons
@@ -57,15 +58,27 @@ class Growth:
         self.capped: list[Shape] = []  # With jobs that a limit keeps from their VMs.
         self.workers = 0  # That the VMs on their way will get.
         self._coming: list[Room] = []  # One for each VM.
-        self._coming_profiles: set[str] = set()
+        self._coming_in: defaultdict[str, set[str]] = defaultdict(set)  # By pool, their zones.
+        self._rooms: dict[str, Room] = {}  # Of those that were ordered before this pass, by name.
+        self._to_learn: set[str] = set()  # The profiles whose first VM is to show their ad.
         self._leftovers = ComingSlots()
         for one in fleet.members:
             if is_on_its_way(one, fleet):
-                self._expect(fleet.next_vms[one.vm.pool])
+                self._rooms[one.vm.name] = self._expect(fleet.next_vms[one.vm.pool], one.vm.zone)
 
     def rooms(self) -> Iterator[tuple[str, Resources]]:
         yield from ((room.profile, room.free) for room in self._coming)
         yield from self._leftovers.rooms()
+
+    def unused(self) -> list[str]:
+        """The VMs on their way for which this pass has found no use."""
+        first = {room.profile: name for name, room in reversed(self._rooms.items())}
+        return [
+            name
+            for name, room in self._rooms.items()
+            if room.free == self.next_vms[room.profile].profile.total
+            if not (room.profile in self._to_learn and first[room.profile] == name)
+        ]
 
     def fits(self, shape: Shape) -> Fits:
         verdicts = {key: next_vm.verdict(shape) for key, next_vm in self.next_vms.items()}
@@ -73,17 +86,18 @@ class Growth:
 
     def why_not(self, next_vm: NextVm) -> Reason | None:
         """What keeps this pool from one more VM."""
-        return self.limits.obstacle(next_vm, next_vm.profile.key in self._coming_profiles)
+        return self.limits.obstacle(next_vm, self._coming_in[next_vm.name])
 
     def commit(self, next_vm: NextVm, reason: str) -> Room:
         """Order one VM, of a pool that `why_not` has cleared."""
-        self.orders.append(order := Order(next_vm.name, next_vm.spec, self.limits.zone(next_vm), next_vm.uses, reason))
+        zone = self.limits.zone(next_vm, self._coming_in[next_vm.name])
+        self.orders.append(order := Order(next_vm.name, next_vm.spec, zone, next_vm.uses, reason))
         self.limits.use.add([order.vm("", self._fleet.now)])
-        return self._expect(next_vm)
+        return self._expect(next_vm, zone)
 
-    def _expect(self, next_vm: NextVm) -> Room:
+    def _expect(self, next_vm: NextVm, zone: str) -> Room:
         self._coming.append(room := Room(next_vm.profile.key, NEW_HOST, next_vm.profile.total))
-        self._coming_profiles.add(next_vm.profile.key)
+        self._coming_in[next_vm.name].add(zone)
         return room
 
     def order_minimums(self) -> list[Problem]:
@@ -95,7 +109,7 @@ class Growth:
             while missing > 0 and not (why := self.why_not(next_vm)):
                 self.commit(next_vm, f"the pool's min is {next_vm.pool.min}")
                 missing -= 1
-            if why and not isinstance(why, reasons.MaxMachines):  # Its VMs that are leaving will make room.
+            if why and not isinstance(why, reasons.MaxMachines | reasons.Soon):  # Those pass by themselves.
                 problems.append(Problem(ProblemCode.POOL_MINIMUM, f"{next_vm.name} is {missing} short of min: {why}"))
         return problems
 
@@ -110,7 +124,8 @@ class Growth:
 
     def order_one(self, next_vm: NextVm, reason: str) -> None:
         """One VM unless one is coming, for a worker that shows the pool's ad."""
-        if next_vm.profile.key not in self._coming_profiles and not self.why_not(next_vm):
+        self._to_learn.add(next_vm.profile.key)
+        if not self._coming_in[next_vm.name] and not self.why_not(next_vm):
             self.commit(next_vm, reason)
 
     def serve(self, shape: Shape, jobs: int, places: int, judged: bool) -> Iterable[Waiting]:
@@ -183,6 +198,6 @@ class Growth:
         return jobs, reasons.joined(obstacles) if obstacles else reasons.WorkerTooLarge(holder="a VM holds")
 
     def _doubt(self, next_vm: NextVm, request: Resources) -> Reason | None:
-        if next_vm.profile.key in self._coming_profiles and not next_vm.certain.covers(request):
+        if self._coming_in[next_vm.name] and not next_vm.certain.covers(request):
             return reasons.BarelyFits(pool=next_vm.name)
         return None

@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from condor_mesos.planner import reasons
@@ -20,6 +21,7 @@ class Use:
 
     quota: Quota  # What is still free.
     cores: float = 0
+    unconfirmed: int = 0  # Orders that Nova has neither taken nor refused.
     pools: Counter[str] = field(default_factory=Counter)
     zones: Counter[tuple[str, str]] = field(default_factory=Counter)  # By pool and zone.
 
@@ -30,6 +32,7 @@ class Use:
         for vm in vms:
             if vm.server is Server.PENDING:
                 self.quota = self.quota.minus(vm.uses)
+                self.unconfirmed += not vm.error
 
 
 class Limits:
@@ -43,28 +46,48 @@ class Limits:
         use.add([one.vm for one in self._fleet.members])
         return use
 
-    def obstacle(self, next_vm: NextVm, one_is_coming: bool) -> Reason | None:
-        fleet, name, cap = self._fleet, next_vm.name, self._fleet.settings.max_cores
+    def obstacle(self, next_vm: NextVm, coming_in: Container[str]) -> Reason | None:
+        """`coming_in` are the zones in which the pool has a VM on its way."""
+        fleet, name = self._fleet, next_vm.name
         if not fleet.acting:
             silent = "Mesos does not list its agents" if fleet.now <= fleet.cloud.fresh_until else ""
             return reasons.CannotOrder(error=silent or fleet.cloud.error or "the cloud has not answered")
-        backoff = fleet.backoffs.get(next_vm.spec)
-        if backoff and (fleet.now < backoff.until or (backoff.failures > 1 and one_is_coming)):
-            return reasons.PoolFailing(pool=name, error=backoff.error)
+        if not self._open_zones(next_vm, coming_in):
+            latest = max(fleet.failing_zones(next_vm).values(), key=lambda backoff: backoff.until)
+            return reasons.PoolFailing(pool=name, error=latest.error)
         if self.use.pools[name] >= next_vm.pool.max:
             return reasons.PoolAtMax(pool=name, vms=count(next_vm.pool.max, "VM"))
         vms = self.use.pools.total()
         if vms >= MAX_MACHINES and vms >= sum(one.pool.max for one in fleet.next_vms.values()):
             return reasons.StackFull(vms=vms)
-        if cap is not None and self.use.cores + next_vm.uses.cores > cap:
-            return reasons.MaxCores(pool=name, limit=cap)
-        if lacking := self.use.quota.lacks(next_vm.uses):
-            return reasons.QuotaUsedUp(pool=name, lacking=lacking)
+        if shortage := self.shortage(name, next_vm.uses):
+            return shortage
+        return reasons.QuotaUnknown() if fleet.cloud.quota_error and self.use.unconfirmed else None
+
+    def shortage(self, pool: str, needed: Quota) -> reasons.SharedLimit | None:
+        cap = self._fleet.settings.max_cores
+        if cap is not None and self.use.cores + needed.cores > cap:
+            return reasons.MaxCores(pool=pool, limit=cap)
+        if lacking := self.use.quota.lacks(needed):
+            return reasons.QuotaUsedUp(pool=pool, lacking=lacking)
         return None
 
-    def zone(self, next_vm: NextVm) -> str:
-        """The emptiest. A zone that fails stays so, and therefore each retry takes the next one."""
-        zones = next_vm.pool.zones or ("",)
-        if backoff := self._fleet.backoffs.get(next_vm.spec):
-            return zones[backoff.failures % len(zones)]
-        return min(zones, key=lambda zone: self.use.zones[next_vm.name, zone])
+    def reserve(self, next_vm: NextVm) -> None:
+        """Keep one VM's share of the shared limits from all later orders of this pass."""
+        self.use.cores += next_vm.uses.cores
+        self.use.quota = self.use.quota.minus(next_vm.uses)
+
+    def zone(self, next_vm: NextVm, coming_in: Container[str]) -> str:
+        """Of the zones that have failed least, the emptiest."""
+        failures = {zone: backoff.failures for zone, backoff in self._fleet.failing_zones(next_vm).items()}
+        zones = self._open_zones(next_vm, coming_in) or next_vm.zones
+        return min(zones, key=lambda zone: (failures.get(zone, 0), self.use.zones[next_vm.name, zone]))
+
+    def _open_zones(self, next_vm: NextVm, coming_in: Container[str]) -> list[str]:
+        """From its second failure on, a zone gets one VM at a time."""
+        closed = {
+            zone
+            for zone, backoff in self._fleet.failing_zones(next_vm).items()
+            if self._fleet.now < backoff.until or (backoff.failures > 1 and zone in coming_in)
+        }
+        return [zone for zone in next_vm.zones if zone not in closed]

@@ -27,6 +27,11 @@ class NextVm:
         """Whether it takes any job."""
         return not self.profile.takes
 
+    @property
+    def zones(self) -> tuple[str, ...]:
+        """An empty name stands for the stack's zone."""
+        return self.pool.zones or ("",)
+
     def verdict(self, shape: Shape) -> Verdict | None:
         """None if the jobs have not been judged for it, or are tied to hosts that exist."""
         verdict = shape.verdicts.get(self.profile.key)

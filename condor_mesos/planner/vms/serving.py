@@ -8,15 +8,16 @@ from dataclasses import replace
 from condor_mesos.planner import reasons
 from condor_mesos.planner.actions import Plan, Removal, Waiting
 from condor_mesos.planner.problems import Problem
-from condor_mesos.planner.reasons import Reason
+from condor_mesos.planner.reasons import Outlook, Reason
 from condor_mesos.planner.resources import SMALLEST_JOB
-from condor_mesos.planner.snapshot import Agent, Cloud, Shape, Snapshot, Verdict
-from condor_mesos.planner.vms import drains, removals
+from condor_mesos.planner.snapshot import Agent, Cloud, Shape, Snapshot, Turn, Verdict
+from condor_mesos.planner.vms import drains, removals, starvation
 from condor_mesos.planner.vms.decisions import Cordon, Decision, Probe, Retire, Timer, Uncordon, Wake
 from condor_mesos.planner.vms.fleet import Fleet
 from condor_mesos.planner.vms.growth import Growth
 from condor_mesos.planner.vms.spare import free_cores, spare_of
 from condor_mesos.planner.workers.serving import Pass, closed_agents, to_learn
+from condor_mesos.planner.workers.starvation import Clearing
 from condor_mesos.settings import Settings
 
 
@@ -52,6 +53,8 @@ class CloudPass(Pass):
         if fleet.acting:
             free = growth.order_spare(self.spare_target, self.spare_cores()) if self.spare_target.wanted else 0
             needed = self.needed_hosts()
+            if fleet.shrinking and (unused := growth.unused()) and all(map(self.is_judged, self.view.shapes)):
+                fleet.commit(drains.unneeded(fleet, unused, self.spare_target, free))
             fleet.commit(drains.idle(fleet, self.by_agent, self.spare_target, free, needed, plan.retirements))
             if fleet.shrinking:
                 fleet.commit(drains.outdated(fleet, len(growth.orders), needed))
@@ -104,9 +107,34 @@ class CloudPass(Pass):
             for because in [self._closed.get(agent.hostname)]
         ]
 
+    def clear_for(self, shape: Shape) -> Clearing | None:
+        if clearing := super().clear_for(shape):
+            return clearing
+        if self.fleet.shrinking and (turn := starvation.turn_for(shape, self.fleet, self.growth)):
+            self.fleet.commit([Wake(self.now + 1)])  # The next pass begins the drains.
+            return Clearing(turn, {})
+        return None
+
+    def hold_turn(self, shape: Shape, turn: Turn) -> None:
+        """Until its VM is on its way, no other shape gets the room that the draining ones leave."""
+        if not turn.pool:
+            super().hold_turn(shape, turn)
+        elif not self.fleet.acting:
+            self.plan.timers.turn = turn
+        elif any(one.why.outlook is Outlook.SOON for one in self.plan.waiting):
+            self.plan.timers.turn = replace(turn, vms=frozenset())
+        elif self.fleet.shrinking and self.fair_share.shapes:
+            turn = starvation.turn_for(shape, self.fleet, self.growth) or turn
+            if self.now < turn.until and (next_vm := self.fleet.next_vms.get(turn.pool)):
+                self.growth.limits.reserve(next_vm)
+                self.keep_turn(turn, reasons.MakingWay(pool=turn.pool))
+
+    def is_judged(self, shape: Shape) -> bool:
+        """A verdict that has yet to come may be that of a VM that is there for these jobs."""
+        return shape.verdicts.keys() >= self.profiles.keys()
+
     def overflow(self, shape: Shape, fits: dict[str, Verdict], jobs: int) -> Iterable[Waiting]:
-        # A verdict that has yet to come may be that of a VM that is there for these jobs.
-        judged = shape.verdicts.keys() >= self.profiles.keys()
+        judged = self.is_judged(shape)
         if self.growth.fits(shape):
             return self.growth.serve(shape, jobs, self.agents.places, judged)
         if judged:

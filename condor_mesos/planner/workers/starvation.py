@@ -28,7 +28,7 @@ def present_turn(snapshot: Snapshot) -> Turn | None:
     if (
         turn
         and any(shape.key == turn.shape and shape.demand >= turn.demand for shape in snapshot.condor.shapes)
-        and any(agent.id == turn.agent_id and is_usable(agent, snapshot) for agent in snapshot.agents)
+        and (turn.pool or any(agent.id == turn.agent_id and is_usable(agent, snapshot) for agent in snapshot.agents))
     ):
         return turn
     return None

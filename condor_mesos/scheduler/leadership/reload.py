@@ -1,25 +1,25 @@
 """Settings that follow their file."""
 
+import math
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
 import structlog
 
-from condor_mesos.errors import SettingsError
+from condor_mesos.errors import SettingsError, UncheckedError
 from condor_mesos.settings import Settings
 from condor_mesos.settings import file as settings_file
+
+RECHECK_AFTER = 300  # Seconds. A check that hangs holds up the leader's passes, so it is not repeated sooner.
 
 log = structlog.get_logger()
 
 
 def needing_restart(old: Settings, new: Settings) -> list[str]:
-    """The changed settings that connections are made with, or that running workers are found by."""
-    names = "cluster_name", "cluster_document", "scheduler_name", "api_host", "api_port", "worker_dir", "worker_runtime"
-    fixed = (
-        key for key in Settings.model_fields if key in names or key.startswith(("zookeeper_", "mesos_", "condor_"))
-    )
-    return [key for key in fixed if getattr(old, key) != getattr(new, key)]
+    return [
+        key for key in Settings.model_fields if Settings.needs_restart(key) and getattr(old, key) != getattr(new, key)
+    ]
 
 
 class LiveSettings:
@@ -29,14 +29,15 @@ class LiveSettings:
         self._read = self._seen = self._stamp()
         self.current = settings_file.load(file, flags)
         self.problem = ""
+        self._recheck_at = math.inf
 
     def changed(self) -> bool:
         """Whether the file has changed and then stood still between two calls, as one half written does not."""
         before, self._seen = self._seen, self._stamp()
-        return self._read != self._seen == before
+        return self._read != self._seen == before or time.time() >= self._recheck_at
 
     def reload(self) -> None:
-        self._read, began = self._stamp(), time.time()
+        self._read, began, self._recheck_at = self._stamp(), time.time(), math.inf
         try:
             settings = settings_file.load(self._file, self._flags)
             if changed := needing_restart(self.current, settings):
@@ -44,6 +45,8 @@ class LiveSettings:
         except SettingsError as error:
             self.problem = f"The old settings stay in force. {error}"
             log.error(self.problem)
+            if isinstance(error, UncheckedError):
+                self._recheck_at = time.time() + RECHECK_AFTER
         else:
             self.current, self.problem = settings, ""
             log.info("Reloaded the settings")

@@ -24,6 +24,7 @@ class DesiredVms:
     orders: tuple[Vm, ...] = ()  # Those that no listing has settled yet.
     removals: frozenset[str] = frozenset()
     joined: frozenset[str] = frozenset()
+    cancelled: frozenset[str] = frozenset()  # Removals of VMs that are merely not needed.
 
 
 class Reconciler:
@@ -36,7 +37,6 @@ class Reconciler:
         self._written: tuple[float, set[str]] = 0, set()  # The last update's time, and what it was to drop.
         self._undeleted: dict[str, tuple[float, str]] = {}  # When Nova refused, and why.
         self._consoles: dict[str, str] = {}
-        self._quota = Quota()
 
     def sync(self, group: Provider, desired: DesiredVms, now: float) -> VmsListed:
         """`now` is from before the first call to the cloud."""
@@ -65,7 +65,8 @@ class Reconciler:
         self._settled = (self._settled | state.vms.keys()) & {vm.name for vm in desired.orders}
         self._refused = {name: vm for name, vm in self._refused.items() if name not in desired.removals}
         vms = [*(self._annotated(vm) for vm in listing(state, instances)), *self._refused.values()]
-        cloud = Cloud(now + FRESH_SECONDS, vms, hardware, self._read_quota(group) if desired.pools else Quota())
+        quota, quota_error = read_quota(group) if desired.pools else (Quota(), "")
+        cloud = Cloud(now + FRESH_SECONDS, vms, hardware, quota, quota_error=quota_error)
         addresses = {name: instance.address for name, instance in instances.items()}
         return VmsListed(cloud, frozenset(self._settled), addresses, dict(self._consoles), state.busy)
 
@@ -121,21 +122,21 @@ class Reconciler:
         error = self._undeleted[vm.name][1] if vm.name in self._undeleted else vm.error
         return replace(vm, error=error, blocking=vm.spec in self._blocking)
 
-    def _read_quota(self, group: Provider) -> Quota:
-        """It takes three services. While one is down the last answer serves, and Heat refuses what exceeds it."""
-        try:
-            self._quota = group.quota()
-        except CloudError as error:
-            log.warning(str(error))
-        return self._quota
-
     def _keep_consoles(self, group: Provider, state: GroupState, desired: DesiredVms) -> None:
         """Of VMs that never joined, while their servers exist."""
-        failed = desired.removals - desired.joined
+        failed = desired.removals - desired.joined - desired.cancelled
         self._consoles = {name: text for name, text in self._consoles.items() if name in failed}
         if unread := failed - self._consoles.keys():
             instances = group.instances(state)
             self._consoles |= {name: group.console(instances[name]) if name in instances else "" for name in unread}
+
+
+def read_quota(group: Provider) -> tuple[Quota, str]:
+    """What is free, or else the error. Cinder or Neutron may be down while Heat and Nova still add and remove VMs."""
+    try:
+        return group.quota(), ""
+    except CloudError as error:
+        return Quota(), str(error)
 
 
 def listing(state: GroupState, instances: Mapping[str, Instance]) -> list[Vm]:

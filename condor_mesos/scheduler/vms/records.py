@@ -9,7 +9,7 @@ import structlog
 
 from condor_mesos.planner import phases
 from condor_mesos.planner.actions import Plan
-from condor_mesos.planner.snapshot import Agent, AgentReport, Cloud, Vm, VmNote
+from condor_mesos.planner.snapshot import Agent, AgentReport, Cloud, Drain, Vm, VmNote
 from condor_mesos.report.records import Failure
 from condor_mesos.scheduler import events
 from condor_mesos.scheduler.journal import Journal
@@ -121,6 +121,7 @@ class VmRecords:
             () if self._state.levers.paused else tuple(self._ordered.values()),
             frozenset(removal.name for removal in self._plan.removals),
             frozenset(name for name, note in self._state.memory.notes.items() if note.agent_id),
+            frozenset(name for name, note in self._state.memory.notes.items() if note.drain is Drain.IDLE),
         )
 
     def agent_calls(self, agents: Iterable[Agent]) -> AgentCalls:

@@ -69,7 +69,7 @@ function machineRow(machine) {
   const button = ["draining", "drained", "set aside"].includes(machine.state)
     ? action("Undrain", name, `It gets workers again${vm ? ", unless the scheduler has its own reason to remove it" : ""}.`)
     : action("Drain", name, `It gets no new worker, and its workers end after their jobs.${vm ? " Then the VM is deleted." : ""}`);
-  return row(name, [state(machine), cores, used && machine.state !== "removing" && button], detail, vm?.reason);
+  return row(name, [state(machine), cores, machine.state !== "removing" && button], detail, vm?.reason);
 }
 
 function workerRow(worker, stale) {
