@@ -12,6 +12,7 @@ import click
 
 from condor_mesos.cli import options, view
 from condor_mesos.errors import DeployError
+from condor_mesos.node import ports
 from condor_mesos.settings.file import PREFIX
 
 identity = click.option(
@@ -90,10 +91,12 @@ def add(
         token_file.write_text(welcome.token + "\n")
     except OSError as error:
         raise DeployError(f"Cannot write {token_file}: {error.strerror}. Give another --token-file.") from None
-    click.echo(f"Added {name}." + f" They log in with\n  ssh -p 31042 {name}@{welcome.address}" * bool(keys))
+    click.echo(
+        f"Added {name}." + f" They log in with\n  ssh -p {ports.SSH_ENTRY} {name}@{welcome.address}" * bool(keys)
+    )
     click.echo(
         f"To submit from their own machine, they put {token_file} in ~/.condor/tokens.d/ and run\n"
-        f"  condor_submit -pool {welcome.address}:9618 -remote schedd@pool job.sub"
+        f"  condor_submit -pool {welcome.address}:{ports.CONDOR} -remote schedd@pool job.sub"
     )
 
 

@@ -43,6 +43,7 @@ NAMES: dict[str, dict[str, str]] = {
     "cloud.stack": {"State": "cloud.heat.stack.StackState"},
     "condor.demand": moved("condor.verdicts", "CLOCK"),
     "condor.limits": moved("compat.constants", "USER_LIMIT_REACHED"),
+    "node.cvmfs": {"SQUID_PORT": "node.ports.SQUID"},
     "planner.drains": moved("compat.vms", "review surplus idle has_idled outdated"),
     "planner.fairness": moved("compat.workers", "Line"),
     "planner.fleet": moved("compat.vms", "Fleet"),

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Self
 from cryptography.hazmat.primitives import serialization
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
+from condor_mesos.node import ports
 from condor_mesos.settings import types as t
 
-SQUID_PORT = 3128
 MOUNT = "/cvmfs:/cvmfs:ro,rslave"  # autofs mounts a repository after the container has started.
 
 Repository = Annotated[str, t.shaped(r"[A-Za-z0-9][\w.-]{0,59}", "write a name such as sft.cern.ch")]
@@ -33,7 +33,7 @@ class Cvmfs(BaseModel):
 
     cvmfs_repositories: tuple[Repository, ...] = ()
     ams_default_squid: t.Word | None = None
-    ams_default_squid_port: t.Port = SQUID_PORT
+    ams_default_squid_port: t.Port = ports.SQUID
     ams_use_local_squid: bool = False
     ams_repo_repository_name: Repository | None = None
     ams_repo_server_url: Urls | None = None
@@ -64,7 +64,7 @@ class Cvmfs(BaseModel):
 
     def files(self, schedd: str) -> dict[str, str]:
         """All but the repository's key, which may have to be downloaded."""
-        proxies = [f"http://{schedd}:{SQUID_PORT}"] if self.ams_use_local_squid else []
+        proxies = [f"http://{schedd}:{ports.SQUID}"] if self.ams_use_local_squid else []
         proxies += [f"http://{self.ams_default_squid}:{self.ams_default_squid_port}"] if self.ams_default_squid else []
         files = {
             "/etc/cvmfs/default.local": assignments(

@@ -1,8 +1,11 @@
-"""The ports of a cluster's nodes. The security groups in `heat/templates/cluster.yaml` repeat them."""
+"""The ports of a cluster's nodes.
+
+Heat cannot read this file, so the template's security groups repeat the ports, and a test keeps the two the same.
+"""
 
 SSH_ENTRY, CONDOR, DASHBOARD = 31042, 9618, 8443
 ZOOKEEPER, ZOOKEEPER_PEER, ZOOKEEPER_ELECTION = 2181, 2888, 3888
 MESOS_MASTER, MESOS_AGENT, CENSUS = 5050, 5051, 5052
 CONSUL_SERVER, CONSUL_GOSSIP, CONSUL_HTTP, CONSUL_DNS = 8300, 8301, 8500, 8600
-NFS = 2049
+NFS, SQUID = 2049, 3128
 API, BALANCER_MONITOR = 8080, 8404

@@ -3,7 +3,7 @@
 import shutil
 
 from condor_mesos.errors import SetupError
-from condor_mesos.node import cvmfs
+from condor_mesos.node import cvmfs, ports
 from condor_mesos.node.document import Document
 from condor_mesos.node.templating import render
 from condor_mesos.provision import host, systemd
@@ -34,5 +34,5 @@ def run_squid(document: Document) -> None:
         systemd.stop("squid")
         return
     size = min(MAX_CACHE, shutil.disk_usage("/var/spool").total // 2**20 // CACHE_SHARE)
-    config = render("squid.conf", network=document.network, port=cvmfs.SQUID_PORT, cache_size=size)
+    config = render("squid.conf", network=document.network, port=ports.SQUID, cache_size=size)
     systemd.start(Service("squid", files=[host.write("/etc/squid/squid.conf", config)]))

@@ -19,7 +19,8 @@ HOMES, REGISTRY = VOLUME / "home", VOLUME / "users.json"
 KEYS = Path("/etc/ssh/authorized_keys.d")
 FIRST_UID = 20_000  # Above the image's accounts, and below the workers'.
 MAX_KEYS_BYTES = 64 * 1024
-NAME = re.compile(r"(?!(worker-.*|slot1_.*|framework|condor|condor_mesos|root|nobody)$)[a-z][a-z0-9_-]{0,31}")
+# Heat cannot read this, so the template repeats it for `admin_user`, and a test keeps the two the same.
+NAME = re.compile(r"(?!(worker-.*|slot1_.*|framework|condor|condor_mesos|consul|root|nobody)$)[a-z][a-z0-9_-]{0,31}")
 
 
 class User(BaseModel):
@@ -45,7 +46,7 @@ def check_name(name: str) -> None:
     if not NAME.fullmatch(name):
         raise SetupError(
             f"{name!r} cannot be a user. Use up to 32 lower-case letters, digits, _ and -, starting with a letter, "
-            "and not root, nobody, condor, condor_mesos, framework, slot1_* or worker-*."
+            "and not root, nobody, condor, condor_mesos, consul, framework, slot1_* or worker-*."
         )
 
 

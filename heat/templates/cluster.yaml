@@ -42,7 +42,7 @@ parameters:
     default: manager
     tags: [fixed]
     constraints:
-      - allowed_pattern: "(?!(worker-.*|framework|condor|consul|root|nobody)$)[a-z][a-z0-9_-]{0,31}"
+      - allowed_pattern: "(?!(worker-.*|slot1_.*|framework|condor|condor_mesos|consul|root|nobody)$)[a-z][a-z0-9_-]{0,31}"
         description: Use lower-case letters, digits, _ and -, and no name that the system or HTCondor has.
   allowed_cidrs:
     type: comma_delimited_list

@@ -38,7 +38,7 @@ def cloud(started_cloud):
 
 @pytest.fixture(scope="module")
 def module_site(cloud, tmp_path_factory):
-    """For tests that follow one stack through its life, in the order of their file."""
+    """One stack for a whole file: for one story, or for tests that each leave it as they found it."""
     yield (site := Site(cloud, tmp_path_factory.mktemp("site")))
     site.clear()
 

@@ -101,19 +101,19 @@ def holders(site, address, among=BALANCERS):
     return [name for name in among if f" {address}/" in site.node(name).run("ip", "-o", "address").stdout]
 
 
-def test_a_job_submitted_through_the_virtual_ip_runs_in_docker_on_the_agent(site):
+def a_job_submitted_through_the_virtual_ip_runs_in_docker_on_the_agent(site):
     assert set(site.servers()) == {*MASTERS, *BALANCERS, "schedd", "agent-0"}
     site.submit("first", "ls /.dockerenv /cvmfs/sft.cern.ch/proxy; cat /proc/sys/kernel/hostname")
     assert site.result("first").split() == ["/.dockerenv", "/cvmfs/sft.cern.ch/proxy", "agent-0"]
     assert output(site.ssh("condor_status -af Site | head -1")) == 'a "$(b)" é'
 
 
-def test_workers_are_found_through_consul_dns(site):
+def workers_are_found_through_consul_dns(site):
     lookup = "getent hosts condor-worker.service.consul"
     assert wait_for(lambda: site.ssh(lookup).stdout).split()[0] == site.output("mesos_slaves_ips")[0]
 
 
-def test_a_colleague_submits_from_their_own_machine_through_the_virtual_ip(site, ada):
+def a_colleague_submits_from_their_own_machine_through_the_virtual_ip(site, ada):
     (home := site.folder / "laptop").mkdir()
     (home / "tokens.d").mkdir()
     shutil.chown((site.folder / "ada.token").rename(home / "tokens.d/pool"), account().pw_uid)
@@ -137,7 +137,7 @@ def test_a_colleague_submits_from_their_own_machine_through_the_virtual_ip(site,
     assert (home / "job.out").read_text() == "from afar\n"
 
 
-def test_a_colleague_has_a_private_home_and_no_sudo(site, ada):
+def a_colleague_has_a_private_home_and_no_sudo(site, ada):
     site.submit("own", "echo mine", **ada)
     assert site.result("own", **ada) == "mine"
     for forbidden in ("ls /home/manager", "sudo -n true", "cat /etc/condor-mesos/POOL", "cat /etc/condor-mesos/*.json"):
@@ -145,8 +145,7 @@ def test_a_colleague_has_a_private_home_and_no_sudo(site, ada):
     assert "account or a group named daemon" in refusal(site.cli("user", "add", "daemon"))
 
 
-@pytest.mark.filterwarnings("ignore:Unverified HTTPS")
-def test_the_dashboard_needs_its_login(site):
+def the_dashboard_needs_its_login(site):
     dashboard = site.output("dashboard")
     with requests.Session() as browser:
         browser.trust_env = browser.verify = False
@@ -158,14 +157,14 @@ def test_the_dashboard_needs_its_login(site):
             assert browser.post(f"{dashboard['url']}api/v1/resume", headers={"Origin": origin}).status_code == status
 
 
-def test_the_operator_reaches_every_kind_of_node(site):
+def the_operator_reaches_every_kind_of_node(site):
     for name in ("schedd", "master-2", "balancer-1", "agent-0"):
         assert output(site.cli("ssh", name, "--", "sudo", "hostname")) == name
     assert "Leader: master-" in output(site.ssh("sudo condor-mesos status"))
     assert "It has agent-0, balancer-0" in refusal(site.cli("ssh", "agent-7"))
 
 
-def test_each_role_holds_only_its_own_secrets(site):
+def each_role_holds_only_its_own_secrets(site):
     def held(name):
         return {
             key
@@ -185,13 +184,13 @@ def test_each_role_holds_only_its_own_secrets(site):
     assert "403" in site.node("agent-0").run("env", "PYTHONPATH=/opt/condor-mesos", "python3", "-c", read).stderr
 
 
-def test_the_local_squid_caches_for_the_agents(site, listener):
+def the_local_squid_caches_for_the_agents(site, listener):
     proxy = output(site.node("agent-0").run("cat", "/cvmfs/ams.cern.ch/proxy")).removesuffix(";DIRECT")
     fetch = ("curl", "--silent", "--dump-header", "-", "--proxy", proxy, f"http://{ORIGIN}:{listener}/.cvmfspublished")
     assert ["X-Cache: HIT" in output(site.node("agent-0").run(*fetch)) for _ in range(2)] == [False, True]
 
 
-def test_setting_a_node_up_again_restarts_nothing(site):
+def setting_a_node_up_again_restarts_nothing(site):
     def started(name):
         units = (
             "zookeeper consul mesos-master mesos-agent condor-mesos condor haproxy keepalived squid condor-mesos-dns"
@@ -204,7 +203,7 @@ def test_setting_a_node_up_again_restarts_nothing(site):
         assert started(name) == before
 
 
-def test_the_address_moves_within_5_s_when_the_active_balancer_is_cut_off_and_returns(site):
+def the_address_moves_within_5_s_when_the_active_balancer_is_cut_off_and_returns(site):
     address, public = virtual_ip(site), site.output("loadbalancers_vip")
     (active,) = holders(site, address)
     answers, done = [time.monotonic()], threading.Event()
@@ -238,7 +237,7 @@ def test_the_address_moves_within_5_s_when_the_active_balancer_is_cut_off_and_re
     assert gap < 5
 
 
-def test_a_job_outlives_the_leading_master_and_the_active_balancer_which_then_rejoin(site):
+def a_job_outlives_the_leading_master_and_the_active_balancer_which_then_rejoin(site):
     job, address = gated(site, "outage"), virtual_ip(site)
     leader, (active,) = site.status()["leader"]["name"], holders(site, address)
     servers = site.servers()
@@ -269,7 +268,7 @@ def test_a_job_outlives_the_leading_master_and_the_active_balancer_which_then_re
     wait_for(lambda: len(holders(site, address)) == 1 and site.ssh("true").returncode == 0 and site.status())
 
 
-def test_deploy_and_destroy_refuse_to_lose_state_or_jobs(site):
+def deploy_and_destroy_refuse_to_lose_state_or_jobs(site):
     job, before, parameters = gated(site, "guarded"), site.server_ids(), dict(site.parameters)
     for change, flags, why in (
         ({"master_flavor": "m1.large"}, (), "master-0 holds the cluster's state"),
@@ -287,7 +286,7 @@ def test_deploy_and_destroy_refuse_to_lose_state_or_jobs(site):
     assert site.server_ids() == before
 
 
-def test_a_replaced_schedd_node_has_the_queue_and_the_files_and_a_change_replaces_nothing_else(site, ada):
+def a_replaced_schedd_node_has_the_queue_and_the_files_and_a_change_replaces_nothing_else(site, ada):
     job, before = gated(site, "replaced"), site.server_ids()
     site.submit("held", "echo later", "hold = true", **ada)
     site.set(ram_x_wn=1500, data_volume_size=2)
@@ -303,7 +302,7 @@ def test_a_replaced_schedd_node_has_the_queue_and_the_files_and_a_change_replace
     )
 
 
-def test_an_upgrade_takes_the_masters_one_at_a_time_under_a_running_job(site):
+def an_upgrade_takes_the_masters_one_at_a_time_under_a_running_job(site):
     job, before = gated(site, "upgraded"), site.server_ids()
     releases.put_in_next(site)
     output(site.deploy())
@@ -317,20 +316,20 @@ def test_an_upgrade_takes_the_masters_one_at_a_time_under_a_running_job(site):
     assert (site.result("afterwards"), site.server_ids()) == ("ran", before)
 
 
-def test_a_job_reaches_its_users_program_on_the_schedd_node(site):
+def a_job_reaches_its_users_program_on_the_schedd_node(site):
     output(site.ssh("timeout 300 python3 -m http.server 30000 </dev/null &>/dev/null &"))
     site.submit("call", f"until : </dev/tcp/{site.node('schedd').address}/30000; do sleep 0.2; done; echo reached")
     assert site.result("call") == "reached"
 
 
-def test_the_security_groups_allow_what_the_cluster_does_and_no_more(site):
+def the_security_groups_allow_what_the_cluster_does_and_no_more(site):
     groups = flows.groups_by_address(site.sdk)
     between_agents = ("tcp", 30000)  # This cluster has one.
     assert flows.compare(site.cloud, site.sdk, groups) == ([], [between_agents])
     assert len(flows.rules_of(site.sdk, groups)) == needs.FIXED_RULES + needs.ENTRY_PORTS
 
 
-def test_jobs_and_login_users_cannot_reach_the_control_ports(site, ada, listener):
+def jobs_and_login_users_cannot_reach_the_control_ports(site, ada, listener):
     master, agent, schedd = (site.node(name).address for name in ("master-0", "agent-0", "schedd"))
     closed = [f"{master}/{port}" for port in (2181, 3888, 5050, 8080, 8300, 8301)]
     closed += [f"{agent}/5051", f"{agent}/8301", f"{schedd}/8301", f"{schedd}/2049"]
@@ -346,7 +345,7 @@ def test_jobs_and_login_users_cannot_reach_the_control_ports(site, ada, listener
     assert output(site.ssh(probe, **ada)).split() == allowed
 
 
-def test_stack_delete_leaves_only_the_volume_which_a_one_file_stack_on_a_shared_network_adopts(site, ada):
+def stack_delete_leaves_only_the_volume_which_a_one_file_stack_on_a_shared_network_adopts(site, ada):
     volume = site.output("data_volume_id")
     site.openstack("stack", "delete", "--yes", "--wait", site.name)
     assert site.inventory() == site.before
@@ -361,3 +360,28 @@ def test_stack_delete_leaves_only_the_volume_which_a_one_file_stack_on_a_shared_
     assert output(site.ssh(WHAT_ADA_HAS, **ada)).split() == ["mine", "held.sh"]
     assert output(site.ssh("cat first.out")).endswith("agent-0")
     wait_for(lambda: site.status().get("jobs", {}).get("held") == 1)
+
+
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS")
+@pytest.mark.timeout(2700)
+def test_the_life_of_a_highly_available_cluster(story):
+    story(
+        a_job_submitted_through_the_virtual_ip_runs_in_docker_on_the_agent,
+        workers_are_found_through_consul_dns,
+        a_colleague_submits_from_their_own_machine_through_the_virtual_ip,
+        a_colleague_has_a_private_home_and_no_sudo,
+        the_dashboard_needs_its_login,
+        the_operator_reaches_every_kind_of_node,
+        each_role_holds_only_its_own_secrets,
+        the_local_squid_caches_for_the_agents,
+        setting_a_node_up_again_restarts_nothing,
+        the_address_moves_within_5_s_when_the_active_balancer_is_cut_off_and_returns,
+        a_job_outlives_the_leading_master_and_the_active_balancer_which_then_rejoin,
+        deploy_and_destroy_refuse_to_lose_state_or_jobs,
+        a_replaced_schedd_node_has_the_queue_and_the_files_and_a_change_replaces_nothing_else,
+        an_upgrade_takes_the_masters_one_at_a_time_under_a_running_job,
+        a_job_reaches_its_users_program_on_the_schedd_node,
+        the_security_groups_allow_what_the_cluster_does_and_no_more,
+        jobs_and_login_users_cannot_reach_the_control_ports,
+        stack_delete_leaves_only_the_volume_which_a_one_file_stack_on_a_shared_network_adopts,
+    )

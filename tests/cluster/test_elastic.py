@@ -33,7 +33,7 @@ def on_master(site, script):
     return output(site.node("master-0").run("sh", "-c", script))
 
 
-def test_jobs_bring_vms_which_run_them_and_then_leave_nothing(site):
+def jobs_bring_vms_which_run_them_and_then_leave_nothing(site):
     before, volumes = site.inventory(), len(list(site.sdk.block_storage.volumes()))
     listed = site.sdk.identity.get(f"/users/{site.sdk.current_user_id}/application_credentials").json()
     assert [bool(one["unrestricted"]) for one in listed["application_credentials"]] == [False]
@@ -63,7 +63,7 @@ def test_jobs_bring_vms_which_run_them_and_then_leave_nothing(site):
     assert flows.compare(site.cloud, site.sdk, groups).refused == []
 
 
-def test_a_rejected_credential_shows_and_after_a_rotation_scaling_resumes_with_no_server_replaced(site):
+def a_rejected_credential_shows_and_after_a_rotation_scaling_resumes_with_no_server_replaced(site):
     before, (old,) = site.server_ids(), site.credentials()
     site.sdk.identity.delete_application_credential(site.sdk.current_user_id, old)
     on_master(site, "systemctl restart condor-mesos")  # The services would honour its token for five more minutes.
@@ -75,8 +75,8 @@ def test_a_rejected_credential_shows_and_after_a_rotation_scaling_resumes_with_n
     assert len(site.credentials()) == 1
 
 
-def test_a_plain_stack_update_changes_the_pools_and_a_vm_that_never_joins_leaves_its_console(site):
-    # Heat can fail a plain update that meets the leader's own, which is about to remove the last test's VM.
+def a_plain_stack_update_changes_the_pools_and_a_vm_that_never_joins_leaves_its_console(site):
+    # Heat can fail a plain update that meets the leader's own, which is about to remove the last step's VM.
     wait_for(lambda: site.status().get("vms") == [] and len(site.servers()) == 2, 240, interval=2)
     before = {name: site.server_ids()[name] for name in ("master-0", "schedd")}
     pools = {"bad": {"flavor": "m1.small", "min": 1, "bootstrap": "echo no licence server; exit 3"}}
@@ -89,3 +89,12 @@ def test_a_plain_stack_update_changes_the_pools_and_a_vm_that_never_joins_leaves
     assert "step 'run the pool's bootstrap' failed" in console and "no licence server" in console
     wait_for(lambda: site.server_ids() == before, 120, interval=2)
     assert "Pool bad gets no VM" in problems(site)
+
+
+@pytest.mark.timeout(1800)
+def test_the_life_of_an_elastic_cluster(story):
+    story(
+        jobs_bring_vms_which_run_them_and_then_leave_nothing,
+        a_rejected_credential_shows_and_after_a_rotation_scaling_resumes_with_no_server_replaced,
+        a_plain_stack_update_changes_the_pools_and_a_vm_that_never_joins_leaves_its_console,
+    )

@@ -18,8 +18,6 @@ from tests.cluster.rig.plane.layout import ADDRESS
 from tests.cluster.site import output, refusal
 from tests.harness import wait_for
 
-pytestmark = pytest.mark.timeout(1800)
-
 STAND_IN = "198.51.100.9"  # For an address that jobs may not reach.
 OUTAGE_SECONDS = 15  # Longer than apt and pip try by themselves.
 TOOLS = "gcc g++ gfortran make git curl rsync tar unzip xz zstd python3 apptainer micromamba condor_version"
@@ -75,7 +73,7 @@ def the_vm(site):
     return site.node(vm["name"])
 
 
-def test_the_nodes_install_themselves_through_the_mirrors_outages(site, mirror):
+def the_nodes_install_themselves_through_the_mirrors_outages(site, mirror):
     assert not [path for path in ("opt/condor-mesos", "usr/bin/docker") if (images.stock() / path).exists()]
     assert set(site.servers()) == {"master-0", "schedd"}
     assert len(mirror.outages) == len(mirror.FILES)
@@ -83,7 +81,7 @@ def test_the_nodes_install_themselves_through_the_mirrors_outages(site, mirror):
     assert consoles.count("Trying again") >= len(mirror.FILES)
 
 
-def test_a_job_brings_a_vm_from_zero_and_runs_in_an_image_of_that_vms_system(site):
+def a_job_brings_a_vm_from_zero_and_runs_in_an_image_of_that_vms_system(site):
     facts = "grep ^VERSION_CODENAME= /etc/os-release; condor_version; gcc --version"
     site.submit(
         "first",
@@ -96,14 +94,14 @@ def test_a_job_brings_a_vm_from_zero_and_runs_in_an_image_of_that_vms_system(sit
     assert re.fullmatch(r"2\.\d+\.\d+", output(site.ssh("micromamba --version")))
 
 
-def test_the_image_holds_none_of_its_nodes_secrets(site):
+def the_image_holds_none_of_its_nodes_secrets(site):
     listing = "ls -d /etc/condor-mesos /etc/shadow /etc/ssh/*_key /var/lib/cloud /var/lib/consul /root/.ssh /etc/passwd"
     assert len(the_vm(site).run("sh", "-c", listing).stdout.split()) >= 7
     inside = the_vm(site).run("docker", "run", "--rm", "--network=none", NODE_IMAGE, "sh", "-c", listing)
     assert inside.stdout.split() == ["/etc/passwd"]
 
 
-def test_a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_packages(site, mirror):
+def a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_packages(site, mirror):
     subprocess.run(["ip", "address", "replace", STAND_IN, "dev", "lo"], check=True)
     vm, gate = the_vm(site), "until [ -e ~/open ]; do sleep 0.5; done"
     running = site.submit("running", f"{gate}; echo through")
@@ -114,7 +112,7 @@ def test_a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_p
         mirror.asked.clear()
         site.set(packages=[*image.FOR_TESTS], root_only_addresses=[STAND_IN])
         site.set(mirror="http://mirror.invalid", proxy=mirror.url)
-        site.set(settings={"machine_idle_timeout": "1h"})  # Later tests would otherwise wait for another VM.
+        site.set(settings={"machine_idle_timeout": "1h"})  # Later steps would otherwise wait for another VM.
         output(site.deploy())
         site.prompt_nodes()
         wait_for(lambda: [one["state"] for one in site.status().get("workers", [])] == ["retiring"], 400, interval=2)
@@ -128,7 +126,7 @@ def test_a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_p
     assert site.result("bessel", 300).split() == ["-0.177597", "1", vm.name.removeprefix(f"{site.name}-")]
 
 
-def test_the_default_image_runs_a_container_that_was_built_on_the_schedd_node(site):
+def the_default_image_runs_a_container_that_was_built_on_the_schedd_node(site):
     site.set(container_jobs=True)
     output(site.deploy())
     build = """mkdir -p folder/{etc,dev,proc,sys,tmp}; echo 'Only in the image' >folder/etc/os-release
@@ -140,7 +138,7 @@ def test_the_default_image_runs_a_container_that_was_built_on_the_schedd_node(si
     assert site.result("contained", 300) == "Only in the image"
 
 
-def test_upgrades_of_the_system_restart_none_of_our_services(site):
+def upgrades_of_the_system_restart_none_of_our_services(site):
     def pids():
         return {unit: output(schedd.run("systemctl", "show", "-P", "MainPID", unit)) for unit in units}
 
@@ -154,7 +152,20 @@ def test_upgrades_of_the_system_restart_none_of_our_services(site):
     assert {unit for unit, pid in pids().items() if pid != before[unit]} == {"ssh"}
 
 
-def test_a_package_that_does_not_exist_fails_the_update_at_once_and_is_named(site):
+def a_package_that_does_not_exist_fails_the_update_at_once_and_is_named(site):
     site.set(packages=["libgsl-dev", "libnothing.dev"])
     said = refusal(site.deploy())
     assert "step 'install `packages`' failed" in said and "libnothing.dev" in said
+
+
+@pytest.mark.timeout(2400)
+def test_the_defaults_from_a_bare_system(story):
+    story(
+        the_nodes_install_themselves_through_the_mirrors_outages,
+        a_job_brings_a_vm_from_zero_and_runs_in_an_image_of_that_vms_system,
+        the_image_holds_none_of_its_nodes_secrets,
+        a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_packages,
+        the_default_image_runs_a_container_that_was_built_on_the_schedd_node,
+        upgrades_of_the_system_restart_none_of_our_services,
+        a_package_that_does_not_exist_fails_the_update_at_once_and_is_named,
+    )

@@ -26,7 +26,7 @@ TIMERS = {"machine_idle_timeout": 2, "worker_idle_timeout": 1, "machine_join_tim
 
 
 class Recording(HeatGroup):
-    """`hitch` stands between the keeper and its next update."""
+    """`hitch` stands between the reconciler and its next update."""
 
     hitch = None
 
@@ -195,10 +195,10 @@ def test_a_stack_check_with_a_dead_vm_and_then_a_stack_update_lose_no_busy_agent
     assert (site.server_ids(), pool.busy()) == (before, set(busy))
 
 
-def test_a_busy_member_that_heat_takes_for_failed_is_vouched_for(site, pool):
+def test_a_busy_member_that_heat_takes_for_failed_has_its_failure_cleared(site, pool):
     (name,) = grow(pool, 1)
     state = pool.group.read()
-    pool.group.vouch(replace(state, raw=state.raw._replace(failed=[name])), name)
+    pool.group.clear_failure(replace(state, raw=state.raw._replace(failed=[name])), name)
     status = site.sdk.orchestration.get(f"/stacks/{state.raw.path}/resources/{name}").json()["resource"][
         "resource_status"
     ]

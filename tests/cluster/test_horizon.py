@@ -35,11 +35,11 @@ GIVEN = BLANK | {
 TYPED = {"max_workers": "7"}
 
 
-@pytest.fixture(scope="module")
-def site(module_site):
-    module_site.set(**GIVEN)
-    output(module_site.cli("init", "."))
-    return module_site
+@pytest.fixture
+def site(site):
+    site.set(**GIVEN)
+    output(site.cli("init", "."))
+    return site
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +90,7 @@ def test_a_wrong_value_in_the_form_makes_no_stack(page, site, typed, message):
     assert not site.stack()
 
 
-def test_the_stack_has_the_users_values(page, site):
+def the_stack_has_the_users_values(page, site):
     assert "Stack creation started" in launch(page, site, **TYPED)
 
     def waits_for_nodes():
@@ -116,21 +116,31 @@ def test_the_stack_has_the_users_values(page, site):
     assert set(site.servers()) == {"master-0", "schedd"}
 
 
-def test_a_server_gets_the_bootstrap_program(cloud, site):
+def a_server_gets_the_bootstrap_program(cloud, site):
     with cloud.connect("admin") as admin:
         user_data = base64.b64decode(admin.compute.get_server(site.server_ids()["schedd"]).user_data).decode()
     files = {one["path"]: one["content"] for one in json.loads(user_data.removeprefix("#cloud-config"))["write_files"]}
     assert files["/opt/condor-mesos/bootstrap.py"] == (site.folder / "bootstrap.py").read_text()
 
 
-def test_status_finds_the_stacks_address(site):
+def status_finds_the_stacks_address(site):
     """No scheduler runs on these servers, so it gets as far as asking."""
     assert site.output("dashboard")["url"].rstrip("/") in refusal(site.cli("status"))
 
 
-def test_deploy_takes_the_stack_over_and_keeps_its_servers(site):
+def deploy_takes_the_stack_over_and_keeps_its_servers(site):
     servers, secrets = site.server_ids(), secrets_of(site)
     said = output(site.deploy("--yes", play=True))
     assert f'The update of {site.name}:\n  max_workers: "7" -> ""\n  No server stops\n' in said
     assert "other code" not in said
     assert (site.stack().status, site.server_ids(), secrets_of(site)) == ("UPDATE_COMPLETE", servers, secrets)
+
+
+@pytest.mark.timeout(1200)
+def test_a_stack_from_horizon(story):
+    story(
+        the_stack_has_the_users_values,
+        a_server_gets_the_bootstrap_program,
+        status_finds_the_stacks_address,
+        deploy_takes_the_stack_over_and_keeps_its_servers,
+    )

@@ -52,7 +52,7 @@ def where(session):
     return next((line.split()[-1] for line in session.stdout if line.startswith("I am on")), None)
 
 
-def test_two_users_jobs_on_one_worker_have_their_own_homes_and_not_each_others(site, people):
+def two_users_jobs_on_one_worker_have_their_own_homes_and_not_each_others(site, people):
     for name, other in (("ada", "bob"), ("bob", "ada")):
         script = f"""echo secret >~/mine; touch /tmp/{name}; until [ -e /tmp/{other} ]; do sleep 0.2; done
             id -u; id -un; echo ~{name}; pwd; cat /home/{other}/mine 2>&1; true"""
@@ -64,23 +64,23 @@ def test_two_users_jobs_on_one_worker_have_their_own_homes_and_not_each_others(s
     assert len(site.status()["workers"]) == 1
 
 
-def test_a_user_asks_why_with_no_set_up(site, people, silent):
+def a_user_asks_why_with_no_set_up(site, people, silent):
     job = site.submit("large", "true", "request_cpus = 999", **people["bob"])
     wait_for(lambda: "999" in site.ssh(f"condor-mesos why {job}", **people["bob"]).stdout, interval=1)
 
 
-def test_a_user_can_neither_choose_their_jobs_account_nor_lift_their_cap(site, people):
+def a_user_can_neither_choose_their_jobs_account_nor_lift_their_cap(site, people):
     job = site.submit("posing", "true", '+OsUser = "manager"', "hold = true", **people["ada"])
     site.ssh(f"""condor_qedit {job} OsUser '"manager"' """, **people["ada"])
     site.ssh(f"""condor_qedit {job} ConcurrencyLimits '""' """, **people["ada"])
     assert site.job(job, "OsUser ConcurrencyLimits") == "undefined user_cores.ada:1"
 
 
-def test_the_operators_own_configuration_is_in_force(site):
+def the_operators_own_configuration_is_in_force(site):
     assert "MAX_JOBS_PER_SUBMISSION" in site.ssh("condor_submit /dev/null executable=/bin/true -queue 8").stderr
 
 
-def test_a_removed_users_login_and_token_stop_at_once_and_their_files_stay(site, people):
+def a_removed_users_login_and_token_stop_at_once_and_their_files_stay(site, people):
     def token_works(file):
         variables = "_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS=IDTOKENS _CONDOR_SEC_TOKEN_DIRECTORY=$PWD/tokens"
         place = f"umask 077; mkdir -p tokens; echo {(site.folder / file).read_text().strip()} >tokens/one"
@@ -113,7 +113,7 @@ def test_a_removed_users_login_and_token_stop_at_once_and_their_files_stay(site,
     assert token_works("bob.token") and not token_works("old.token")
 
 
-def test_a_release_that_fails_is_undone_and_one_that_works_can_be_taken_back(site):
+def a_release_that_fails_is_undone_and_one_that_works_can_be_taken_back(site):
     first = releases.scheduler_program(site, "master-0")
     releases.put_in(site, "provision/agent.py", "start_docker = lambda _: host.run('false')")
     assert "`condor-mesos upgrade` puts it" in output(site.deploy())
@@ -134,7 +134,7 @@ def test_a_release_that_fails_is_undone_and_one_that_works_can_be_taken_back(sit
     assert releases.scheduler_program(site, "master-0") == first
 
 
-def test_a_silent_login_and_interactive_job_outlast_the_proxys_time_outs(site, silent):
+def a_silent_login_and_interactive_job_outlast_the_proxys_time_outs(site, silent):
     """Those of these two routes are 24 days, which sshd's keep-alives renew."""
     config = output(site.node("schedd").run("cat", "/etc/haproxy/haproxy.cfg"))
     limits = [int(number) * {"s": 1, "m": 60}[unit] for number, unit in re.findall(r"timeout \S+ (\d+)([sm])", config)]
@@ -145,7 +145,7 @@ def test_a_silent_login_and_interactive_job_outlast_the_proxys_time_outs(site, s
         session.communicate("exit\n", timeout=60)
 
 
-def test_another_shared_folder_has_one_path_on_the_schedd_node_and_in_workers(site, people):
+def another_shared_folder_has_one_path_on_the_schedd_node_and_in_workers(site, people):
     site.submit("data", "cat /data/ada/mine", **people["ada"])
     assert site.result("data", **people["ada"]) == output(site.ssh("cat /data/ada/mine", **people["ada"])) == "secret"
     for name in ("agent-0", "schedd"):
@@ -156,10 +156,25 @@ def test_another_shared_folder_has_one_path_on_the_schedd_node_and_in_workers(si
     assert "insecure" not in exported
 
 
-def test_a_shared_folder_gets_another_source_on_the_schedd_node_and_for_new_jobs(site, people):
+def a_shared_folder_gets_another_source_on_the_schedd_node_and_for_new_jobs(site, people):
     before = {worker["name"] for worker in site.status()["workers"]}
     site.set(shared_mounts={"/data": f"{site.node('schedd').address}:/srv/pool/home/ada"})
     output(site.deploy())
     wait_for(lambda: not before & {worker["name"] for worker in site.status()["workers"]}, interval=1)
     site.submit("moved", "cat /data/mine", **people["ada"])
     assert site.result("moved", **people["ada"]) == output(site.ssh("cat /data/mine", **people["ada"])) == "secret"
+
+
+@pytest.mark.timeout(1500)
+def test_a_group_uses_a_small_cluster(story):
+    story(
+        two_users_jobs_on_one_worker_have_their_own_homes_and_not_each_others,
+        a_user_asks_why_with_no_set_up,
+        a_user_can_neither_choose_their_jobs_account_nor_lift_their_cap,
+        the_operators_own_configuration_is_in_force,
+        a_removed_users_login_and_token_stop_at_once_and_their_files_stay,
+        a_release_that_fails_is_undone_and_one_that_works_can_be_taken_back,
+        a_silent_login_and_interactive_job_outlast_the_proxys_time_outs,
+        another_shared_folder_has_one_path_on_the_schedd_node_and_in_workers,
+        a_shared_folder_gets_another_source_on_the_schedd_node_and_for_new_jobs,
+    )

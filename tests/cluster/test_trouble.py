@@ -99,7 +99,7 @@ def test_an_example_passes_the_checks_once_it_has_an_image(site, example):
     assert "No problem" in output(site.cli("check", example))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def dual_stack(cloud):
     """Its ports list their IPv6 address first."""
     neutron = cloud.connect().network
@@ -113,9 +113,8 @@ def dual_stack(cloud):
     neutron.delete_network(network)
 
 
-@pytest.fixture(scope="module")
-def diskless(dual_stack, module_site):
-    site = module_site
+@pytest.fixture
+def diskless(dual_stack, site):
     site.before = site.inventory()
     sizes = {"root_volume_size": 2, "scratch_volume_size": 3, "data_volume_size": 1}
     site.set(**BLANK | SMALLEST | sizes | dual_stack | {"number_of_slaves": 1, "slave_flavor": "diskless"})
@@ -124,7 +123,7 @@ def diskless(dual_stack, module_site):
     return site
 
 
-def test_diskless_flavors_get_volumes_and_a_dual_stack_network_gives_its_ipv4_addresses(diskless):
+def diskless_flavors_get_volumes_and_a_dual_stack_network_gives_its_ipv4_addresses(diskless):
     servers, volumes = diskless.servers(), {volume.id: volume.size for volume in diskless.sdk.block_storage.volumes()}
     attached = {name: sorted(volumes[one.id] for one in server.attached_volumes) for name, server in servers.items()}
     assert attached == {"master-0": [2], "schedd": [1, 2], "agent-0": [2, 3]}
@@ -137,7 +136,7 @@ def test_diskless_flavors_get_volumes_and_a_dual_stack_network_gives_its_ipv4_ad
     assert [address.rpartition(".")[0] for address in addresses] == ["203.0.113"] * 3
 
 
-def test_deploy_names_a_node_that_is_gone_replaces_it_and_keeps_a_volume_that_a_check_has_marked(diskless):
+def deploy_names_a_node_that_is_gone_replaces_it_and_keeps_a_volume_that_a_check_has_marked(diskless):
     site = diskless
     before, volume = site.server_ids(), site.output("data_volume_id")
     site.sdk.delete_server(before["agent-0"], wait=True)
@@ -148,7 +147,7 @@ def test_deploy_names_a_node_that_is_gone_replaces_it_and_keeps_a_volume_that_a_
     assert site.output("data_volume_id") == volume
 
 
-def test_a_deletion_that_always_fails_is_listed_and_one_that_fails_once_ends_clean(diskless):
+def a_deletion_that_always_fails_is_listed_and_one_that_fails_once_ends_clean(diskless):
     site = diskless
     assert "Aborted" in refusal(site.cli("destroy", "--force", "--delete-data", input="n\n"))
     # Cinder keeps a volume that has a snapshot.
@@ -168,3 +167,12 @@ def test_a_deletion_that_always_fails_is_listed_and_one_that_fails_once_ends_cle
     assert "Deleted the stack and the data volume" in destroy.communicate()[0]
     assert (site.stack(), site.inventory(), site.credentials()) == (None, site.before, [])
     wait_for(lambda: not list(site.sdk.block_storage.volumes()))
+
+
+@pytest.mark.timeout(900)
+def test_the_life_of_a_diskless_stack(story):
+    story(
+        diskless_flavors_get_volumes_and_a_dual_stack_network_gives_its_ipv4_addresses,
+        deploy_names_a_node_that_is_gone_replaces_it_and_keeps_a_volume_that_a_check_has_marked,
+        a_deletion_that_always_fails_is_listed_and_one_that_fails_once_ends_clean,
+    )

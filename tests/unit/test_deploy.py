@@ -5,6 +5,7 @@ import importlib.util
 import io
 import json
 import lzma
+import re
 import zipfile
 
 import pytest
@@ -14,6 +15,8 @@ from click.testing import CliRunner
 from condor_mesos.cli.main import main
 from condor_mesos.deploy import changes, folder, package, parameters
 from condor_mesos.errors import DeployError, SettingsError
+from condor_mesos.node import ports
+from condor_mesos.provision import users
 from tools import references
 
 TEMPLATE = yaml.safe_load((folder.TEMPLATES / "cluster.yaml").read_text())
@@ -53,6 +56,18 @@ def values(**given):
 def test_the_template_has_the_2018_interface():
     assert len(set(OF_2018.split()) & SCHEMA.keys()) == 25
     assert {"mesos_master_ips", "mesos_slaves_ips", "loadbalancers_vip", "cluster_endpoints"} <= {*TEMPLATE["outputs"]}
+
+
+def test_the_template_opens_the_ports_that_the_nodes_share_and_no_other():
+    groups = json.dumps([one for one in TEMPLATE["resources"].values() if "SecurityGroup" in one["type"]])
+    opened = {int(port) for port in re.findall(r"\b\d{4,5}\b", groups)}
+    on_loopback = {ports.CONSUL_HTTP, ports.CONSUL_DNS, ports.BALANCER_MONITOR}
+    chosen_by_programs = {30000, 60999}
+    assert opened - chosen_by_programs == {port for name, port in vars(ports).items() if name.isupper()} - on_loopback
+
+
+def test_the_operators_name_follows_the_rule_for_every_user():
+    assert [one["allowed_pattern"] for one in SCHEMA["admin_user"]["constraints"]] == [users.NAME.pattern]
 
 
 def test_every_parameter_is_in_one_group_and_is_used():

@@ -1,6 +1,6 @@
 """What containers cannot show: a kernel's own NFS, AppArmor and cgroups, and disks that grow or come late.
 
-The tests follow one stack through its life, in the order of this file. Its VMs are emulated, so each login is costly.
+It is the story of one stack. Its VMs are emulated, so each login is costly.
 """
 
 import re
@@ -11,8 +11,6 @@ import pytest
 from tests import programs
 from tests.cluster.site import BOOTED, SMALLEST, Site, output
 from tests.harness import wait_for
-
-pytestmark = pytest.mark.timeout(3600)
 
 PATIENCE, MENDED_WITHIN = 900, 60
 DATA, SCRATCH = "/srv/pool", "/var/lib/condor-mesos/scratch"
@@ -85,16 +83,16 @@ def seconds_to_mend(node, condition):
     return time.monotonic() - began
 
 
-@pytest.mark.parametrize("name", ["master-0", "schedd", "agent-0"])
-def test_a_node_has_its_own_kernel_with_cgroups_v2_and_no_failed_unit(site, name):
+def each_node_has_its_own_kernel_with_cgroups_v2_and_no_failed_unit(site):
     script = "systemd-detect-virt; stat --file-system --format=%T /sys/fs/cgroup; uname -r; systemctl is-system-running"
-    machine, cgroups, kernel, state = site.node(name).run("sh", "-c", script).stdout.split()
-    assert (machine, cgroups) == ("qemu", "cgroup2fs")
-    assert kernel.endswith("-cloud-amd64")
-    assert state == "running", shell(site.node(name), "systemctl --failed")
+    for node in map(site.node, ("master-0", "schedd", "agent-0")):
+        machine, cgroups, kernel, state = node.run("sh", "-c", script).stdout.split()
+        assert (machine, cgroups) == ("qemu", "cgroup2fs")
+        assert kernel.endswith("-cloud-amd64")
+        assert state == "running", shell(node, "systemctl --failed")
 
 
-def test_docker_runs_from_its_own_unit_with_its_data_on_the_scratch_volume(site):
+def docker_runs_from_its_own_unit_with_its_data_on_the_scratch_volume(site):
     agent = site.node("agent-0")
     unit = shell(agent, "systemctl show --value --property=FragmentPath docker")
     assert shell(agent, f"dpkg-query --search {unit}").startswith("docker.io:")
@@ -102,7 +100,7 @@ def test_docker_runs_from_its_own_unit_with_its_data_on_the_scratch_volume(site)
     assert disk_at(agent, SCRATCH) == ("ext4", serial_of_volume(site, "agent-0"), 10)
 
 
-def test_a_job_is_confined_by_apparmor_and_a_cgroup_and_writes_to_its_home_over_nfs(site, ada):
+def a_job_is_confined_by_apparmor_and_a_cgroup_and_writes_to_its_home_over_nfs(site, ada):
     script = """echo written >~/mine
         cat /proc/self/attr/current /sys/fs/cgroup/memory.max
         stat --file-system --format=%T /sys/fs/cgroup ~"""
@@ -121,7 +119,7 @@ def ending(site, job):
     return output(site.ssh(script))
 
 
-def test_shared_pages_count_once_and_a_job_over_its_memory_is_released_by_its_own_rule(site, ada):
+def shared_pages_count_once_and_a_job_over_its_memory_is_released_by_its_own_rule(site, ada):
     site.submit("forks", programs.forks(300, children=8, seconds=20), "request_memory = 1 GB", **ada)
     rules = (f"{name} = {value}" for name, value in programs.GROWING_REQUEST.items())
     grows = site.submit("grows", f"{programs.holds(300)}\necho $?", *rules, **ada)
@@ -129,7 +127,7 @@ def test_shared_pages_count_once_and_a_job_over_its_memory_is_released_by_its_ow
     assert ending(site, grows) == "4 0 2 34"
 
 
-def test_only_the_job_that_fills_shared_memory_is_held_and_its_file_goes(site, ada):
+def only_the_job_that_fills_shared_memory_is_held_and_its_file_goes(site, ada):
     """Together they would take more than the worker has."""
     keep = "kept = b'x' * 1600 * 2**20; open('large.full', 'w'); input()"
     wait = "until [ -e large.go ]; do sleep 2; done; echo"
@@ -143,7 +141,7 @@ def test_only_the_job_that_fills_shared_memory_is_held_and_its_file_goes(site, a
     assert site.result("large", PATIENCE, **ada).split() == ["kept", "mine"]
 
 
-def test_two_jobs_share_a_core_equally_and_leave_no_process_and_mpirun_binds_none(site, ada):
+def two_jobs_share_a_core_equally_and_leave_no_process_and_mpirun_binds_none(site, ada):
     for threads in (1, 4):
         launch = f"{programs.ALLOWED_CORES}; mpirun -n 1 {programs.ALLOWED_CORES}; touch spin{threads}.ready"
         site.submit(
@@ -158,7 +156,7 @@ def test_two_jobs_share_a_core_equally_and_leave_no_process_and_mpirun_binds_non
     wait_in(site.node("agent-0"), "! pgrep -fx 'sleep 6000' && ! find /sys/fs/cgroup -name 'job-*' | grep .", 60)
 
 
-def test_a_job_can_neither_leave_its_cgroup_nor_raise_a_limit_nor_pass_its_disk(site, ada):
+def a_job_can_neither_leave_its_cgroup_nor_raise_a_limit_nor_pass_its_disk(site, ada):
     script = """own=$(cut -d/ -f2- /proc/self/cgroup)
         cat /sys/fs/cgroup/${own%/job/*}/pids.max /sys/fs/cgroup/$own/memory.max
         for file in $(find /sys/fs/cgroup -type f -writable); do echo "${file#/sys/fs/cgroup/$own/}"; done
@@ -172,7 +170,7 @@ def test_a_job_can_neither_leave_its_cgroup_nor_raise_a_limit_nor_pass_its_disk(
     output(site.ssh(f"condor_rm {hog}", **ada))
 
 
-def test_deploy_grows_the_data_volume_while_it_is_mounted(site):
+def deploy_grows_the_data_volume_while_it_is_mounted(site):
     schedd, serial = site.node("schedd"), serial_of_volume(site, "schedd")
     mounted_at = "systemctl show --value --property=ActiveEnterTimestamp srv-pool.mount"
     before = shell(schedd, mounted_at)
@@ -183,7 +181,7 @@ def test_deploy_grows_the_data_volume_while_it_is_mounted(site):
     assert shell(schedd, mounted_at) == before
 
 
-def test_a_job_outlasts_a_reboot_of_the_schedd_node_whose_data_volume_comes_late(site, ada):
+def a_job_outlasts_a_reboot_of_the_schedd_node_whose_data_volume_comes_late(site, ada):
     script = """exec 3>>~/progress; echo before >&3; touch ~/started
         until [ -e ~/go ]; do sleep 2; done; echo after >&3"""
     job = site.submit("long", script, **ada)
@@ -201,7 +199,7 @@ def test_a_job_outlasts_a_reboot_of_the_schedd_node_whose_data_volume_comes_late
     assert output(site.ssh("cat progress", **ada)).split() == ["before", "after"]
 
 
-def test_an_agent_whose_scratch_volume_comes_late_after_a_reboot_rejoins_and_runs_a_job(site, ada):
+def an_agent_whose_scratch_volume_comes_late_after_a_reboot_rejoins_and_runs_a_job(site, ada):
     worker_image = "docker images --quiet"
     before = shell(site.node("agent-0"), worker_image)
 
@@ -214,7 +212,7 @@ def test_an_agent_whose_scratch_volume_comes_late_after_a_reboot_rejoins_and_run
     assert shell(agent, worker_image) == before
 
 
-def test_a_job_in_its_own_image_has_the_same_limits(site, ada):
+def a_job_in_its_own_image_has_the_same_limits(site, ada):
     site.set(container_jobs=True)
     output(site.deploy())
     build = """tools=$(echo /bin/{bash,cat,fallocate,head,setsid,sleep,tail}); mkdir -p image/{etc,dev,proc,sys,tmp}
@@ -238,3 +236,20 @@ def test_a_job_in_its_own_image_has_the_same_limits(site, ada):
         assert re.fullmatch(rf"5 \S+ 1 {code}", ending(site, hog))
     left = "docker exec $(docker ps --quiet) find /dev/shm/hog /tmp/large 2>/dev/null | grep ."
     wait_in(site.node("agent-0"), f"! pgrep -fx 'sleep 6000' && ! {left}", 60)
+
+
+@pytest.mark.timeout(3600)
+def test_the_life_of_a_stack_of_virtual_machines(story):
+    story(
+        each_node_has_its_own_kernel_with_cgroups_v2_and_no_failed_unit,
+        docker_runs_from_its_own_unit_with_its_data_on_the_scratch_volume,
+        a_job_is_confined_by_apparmor_and_a_cgroup_and_writes_to_its_home_over_nfs,
+        shared_pages_count_once_and_a_job_over_its_memory_is_released_by_its_own_rule,
+        only_the_job_that_fills_shared_memory_is_held_and_its_file_goes,
+        two_jobs_share_a_core_equally_and_leave_no_process_and_mpirun_binds_none,
+        a_job_can_neither_leave_its_cgroup_nor_raise_a_limit_nor_pass_its_disk,
+        deploy_grows_the_data_volume_while_it_is_mounted,
+        a_job_outlasts_a_reboot_of_the_schedd_node_whose_data_volume_comes_late,
+        an_agent_whose_scratch_volume_comes_late_after_a_reboot_rejoins_and_runs_a_job,
+        a_job_in_its_own_image_has_the_same_limits,
+    )

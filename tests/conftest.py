@@ -1,0 +1,15 @@
+import inspect
+
+import pytest
+
+
+@pytest.fixture
+def story(request, subtests):
+    """Runs steps that build on each other. Each gets the fixtures that it names, and is reported by itself."""
+
+    def run(*steps):
+        for step in steps:
+            with subtests.test(step.__name__):
+                step(*map(request.getfixturevalue, inspect.signature(step).parameters))
+
+    return run
