@@ -1,4 +1,8 @@
-"""The part of this installation that nodes run, as a wheel that rides in the stack. No release on PyPI is needed."""
+"""The part of this installation that nodes run, as a wheel that rides in the stack. No release on PyPI is needed.
+
+It is written here because the same code must give the same bytes, and they must be few. The `wheel` library stamps its
+record with the time of day, and `distlib` compresses each file, which makes the packed wheel half as large again.
+"""
 
 import base64
 import hashlib

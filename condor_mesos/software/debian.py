@@ -1,4 +1,7 @@
-"""Debian packages: the lock files, the download, and the way out when Debian has withdrawn a pinned file."""
+"""Debian packages: the lock files, the download, and the way out when Debian has withdrawn a pinned file.
+
+The library for this, python-debian, is under the GPL, and takes six times as long to read an index.
+"""
 
 import functools
 import hashlib
