@@ -51,8 +51,8 @@ def table(headings: str, rows: Iterable[Iterable[object]]) -> list[RenderableTyp
 
 def waiting_rows(groups: list[Json]) -> Iterator[tuple[str, str, str]]:
     """Of each code, the largest groups. A sweep in which every job has a request of its own makes thousands."""
-    for code in dict.fromkeys(one["code"] for one in groups):
-        alike = sorted((one for one in groups if one["code"] == code), key=lambda one: -one["jobs"])
+    for code in dict.fromkeys(one.get("code") for one in groups):
+        alike = sorted((one for one in groups if one.get("code") == code), key=lambda one: -one["jobs"])
         shown = alike if len(alike) <= ROWS_PER_CODE else alike[: ROWS_PER_CODE - 1]
         yield from ((count(one["jobs"], "job"), one["job_ids"], one["reason"]) for one in shown)
         if rest := alike[len(shown) :]:
