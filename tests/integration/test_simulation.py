@@ -1,4 +1,4 @@
-"""The simulator beside the real thing."""
+"""The simulator beside a real pool, and on a real trace."""
 
 import json
 import statistics
@@ -7,6 +7,8 @@ import time
 
 import pytest
 
+from bench import traces
+from condor_mesos.simulate import trace
 from tests.harness import CLI, wait_for
 
 # Seconds after the start, jobs, and seconds that each runs. The last four jobs outnumber the free cores.
@@ -45,3 +47,12 @@ def test_a_replay_of_the_pools_own_history_gives_its_workers_and_its_wait(pool_o
     assert simulated["jobs"] == total
     assert simulated["peak_workers"] == pytest.approx(most, abs=1)
     assert simulated["mean_wait_seconds"] == pytest.approx(real, rel=0.2, abs=2)
+
+
+@pytest.mark.skipif(not traces.FILES["LPC"].exists(), reason="needs the LPC trace in a shared folder")
+def test_the_defaults_wait_and_waste_less_than_both_peers_on_a_real_trace():
+    loaded = trace.read(traces.FILES["LPC"])
+    wait, waste = traces.wait_and_waste(loaded)
+    for rules, reference in traces.REFERENCE["LPC"].items():
+        assert traces.wait_and_waste(loaded, rules) == pytest.approx(reference, rel=0.1)
+        assert wait < reference[0] and waste < reference[1]

@@ -123,15 +123,6 @@ def test_a_pass_every_second_gives_what_passes_on_events_give(monkeypatch):
     assert traces.wait_and_waste(loaded) == pytest.approx(on_events, rel=0.02)
 
 
-@pytest.mark.skipif(not traces.FILES["LPC"].exists(), reason="needs the LPC trace in a shared folder")
-def test_the_defaults_wait_and_waste_less_than_both_peers_on_a_real_trace():
-    loaded = trace.read(traces.FILES["LPC"])
-    wait, waste = traces.wait_and_waste(loaded)
-    for rules, reference in traces.REFERENCE["LPC"].items():
-        assert traces.wait_and_waste(loaded, rules) == pytest.approx(reference, rel=0.1)
-        assert wait < reference[0] and waste < reference[1]
-
-
 AS_SAVED = {
     "clean": str.encode,
     "BOM": lambda text: text.encode("utf-8-sig"),
