@@ -21,7 +21,7 @@ FULL = codes_of(reasons.NoRoom)
 CAPS = codes_of(reasons.VmLimit)
 ADVICE = {
     kind.code: kind.advises.replace("{limit}", "{settings.max_workers}")
-    for kind in kinds_of(Reason)
+    for kind in reversed([*kinds_of(Reason)])  # The first of a code has the general advice.
     if kind.advises and not issubclass(kind, reasons.NoMatch)
 }
 CUT = tuple(kind.code for kind in kinds_of(Reason) if kind.adds and kind.code in ADVICE)

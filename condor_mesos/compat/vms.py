@@ -28,7 +28,7 @@ class Fleet(todays_fleet.Fleet):
     def commit(self, decisions: Iterable[Decision]) -> None:
         super().commit(decisions)
         while self.decided:
-            serving.enter(self.decided.pop(0), self.plan, self.now)
+            serving.write_decision(self.decided.pop(0), self.plan, self.now)
 
     def due(self, moment: float) -> bool:
         self.commit([Wake(moment)])
@@ -57,6 +57,9 @@ class Growth(todays_growth.Growth):
 
     def serve(self, shape: Shape, jobs: int, places: int, judged: bool) -> Iterator[Waiting]:
         yield from super().serve(shape, jobs, places, judged)
+
+    def stand(self, workers: int, places: int) -> int:
+        return self.order_standing(workers, places)
 
     def learn(self, prospect: NextVm, reason: str) -> None:
         self.order_one(prospect, reason)

@@ -59,7 +59,7 @@ class Starvation:
 
     def review(self, capped: Sequence[Shape], settings: Settings, now: float) -> None:
         review = starvation.review(capped, self._snapshot, settings.starvation_timeout, now, self._clear_for)
-        serving.enter_review(review, self._plan)
+        serving.write_review(review, self._plan)
 
     def _clear_for(self, shape: Shape) -> starvation.Clearing | None:
         workers = starvation.workers_by_agent(self._snapshot, self._plan.retirements)

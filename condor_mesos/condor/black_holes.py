@@ -51,7 +51,8 @@ class Evidence:
         A job that has run far longer than the failures took speaks for its program, and for its agent. Runs that
         ended before the failures began say nothing, as the program may have been edited since; nor do other suspects'.
         Nor do jobs that were queued before the failing ones: the rest of a sweep may lack its input, and whichever
-        agent is free first then fails it all.
+        agent is free first then fails it all. Nor do later submits that the suspect has not failed: they may be the
+        same program with its mistake corrected.
         """
         suspects = {host: streak for host, streak in self._streaks.items() if len(streak.latest) == STREAK}
         jobs, guilty = running() if suspects else [], set()
@@ -61,7 +62,8 @@ class Evidence:
             ended = [one for reading, one in self._recent if reading >= began]
             others = [one for one in (*ended, *lasting) if one.host not in suspects and one.program in programs]
             failures = sum(one.failed for one in others)
-            witnesses = sum(not one.failed and one.job >= first_job for one in others)
+            last_cluster = max(one.job[0] for one in streak)
+            witnesses = sum(not one.failed and one.job >= first_job and one.job[0] <= last_cluster for one in others)
             fine_elsewhere = witnesses >= WITNESSES and failures <= TOLERANCE * len(others)
             if fine_elsewhere and all(job.host != host for job in lasting):
                 guilty.add(host)

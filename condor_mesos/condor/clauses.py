@@ -6,8 +6,8 @@ TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])*\'|=\?=|&&|\|\||.', re.
 
 
 def split(expression: str) -> list[str]:
-    """The operands of the outermost `&&`s, without their parentheses."""
-    clauses, pending = [], [expression]
+    """The operands of the outermost `&&`s, without their parentheses. HTCondor prints a list on many lines."""
+    clauses, pending = [], [re.sub(r"\s*\n\s*", " ", expression)]
     while pending:
         text = pending.pop().strip()
         if parts := operands(text):

@@ -8,12 +8,13 @@ import htcondor2
 from classad2 import ClassAd
 
 from condor_mesos.condor.ads import has, source, text, whole
-from condor_mesos.condor.limits import Allowances
+from condor_mesos.condor.limits import ConcurrencyLimits
 from condor_mesos.condor.matching import CONTAINERS, REQUESTS, Matcher
 from condor_mesos.condor.verdicts import Verdicts
 from condor_mesos.errors import UnavailableError
 from condor_mesos.planner.reasons import UserLimit
 from condor_mesos.planner.snapshot import Shape
+from condor_mesos.planner.workers.allowances import Promised
 
 # Scheduler and local universe jobs, DAGMan among them, run beside the schedd; grid jobs run elsewhere.
 IDLE = "JobStatus == 1 && member(JobUniverse, {5, 10, 11, 13})"
@@ -49,7 +50,7 @@ class Demand:
         groups = sorted(self._query(IDLE, SHAPE + matcher.job_attributes, htcondor2.QueryOpt.GroupBy), key=first_job)
         users = [user_of(group) for group in groups]
         to_come = self._jobs_to_come() if any(has(group, FACTORY) for group in groups) else {}
-        allowances = self._allowances(now) if any(has(group, "ConcurrencyLimits") for group in groups) else None
+        limits = self._limits(now) if any(has(group, "ConcurrencyLimits") for group in groups) else None
         priorities = self._priorities() if len(set(users)) > 1 else {}
         found = [(group["JobIds"], group["JobCount"], identify(group)[0]) for group in groups]
         self.groups = {key: group for (*_, key), group in zip(found, groups, strict=True)}
@@ -58,13 +59,14 @@ class Demand:
         shapes = {}
         for (job_ids, idle, key), group, user in zip(found, groups, users, strict=True):
             verdicts = self._verdicts.of(key)
-            demand, held_back = idle + (to_come.pop(text(group, FACTORY), 0) if to_come else 0), ""
-            if allowances and any(one.unknown or not one.refusal for one in verdicts.values()):
-                demand, held_back = allowances.take(text(group, "ConcurrencyLimits"), demand)
+            limited = limits and any(one.unknown or not one.refusal for one in verdicts.values())
+            allowances = limits.allowances(text(group, "ConcurrencyLimits")) if limits and limited else ()
+            demand = idle + (to_come.pop(text(group, FACTORY), 0) if to_come else 0)
+            demand, held_back = Promised().within(allowances, demand)
             before = self._shapes.get(key)
             grew_at = before.grew_at if before and demand <= before.demand else now
-            standing = priorities.get(user, 0), user, isinstance(held_back, UserLimit)
-            shapes[key] = Shape(key, job_ids, idle, demand, grew_at, verdicts, held_back, *standing)
+            owner = priorities.get(user, 0), user, isinstance(held_back, UserLimit)
+            shapes[key] = Shape(key, job_ids, idle, demand, grew_at, verdicts, held_back, *owner, allowances)
         self._shapes = shapes
         return list(shapes.values())
 
@@ -110,7 +112,7 @@ class Demand:
         to_come.pop("", None)  # Every job that has no factory would answer to this name.
         return to_come
 
-    def _allowances(self, now: float) -> Allowances:
+    def _limits(self, now: float) -> ConcurrencyLimits:
         if now - self._knobs[0] > KNOB_LIFETIME:
             negotiators = self._collector.locateAll(htcondor2.DaemonType.Negotiator)
             self._knobs = now, htcondor2.RemoteParam(negotiators[0]) if negotiators else {}
@@ -118,7 +120,7 @@ class Demand:
         running = self._query(constraint, ["JobStatus", "ConcurrencyLimits"], htcondor2.QueryOpt.GroupBy)
         knobs = self._knobs[1]
         spelled = {name.lower(): name for name in knobs}  # The negotiator ignores case, and this mapping does not.
-        return Allowances(
+        return ConcurrencyLimits(
             lambda name: knobs.get(spelled.get(name.lower(), name)),
             [(text(one, "ConcurrencyLimits"), one["JobCount"]) for one in running],
         )

@@ -3,9 +3,10 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from condor_mesos.planner import reasons
+from condor_mesos.planner.snapshot import Allowance
 from condor_mesos.settings import USER_LIMIT
 
 MOST_UNITS = 1e15  # A longer number could read as infinity, which no arithmetic here survives.
@@ -17,30 +18,23 @@ def parse(limits: str) -> dict[str, float]:
     return {name: min(float(units or 1) or 1, MOST_UNITS) for name, units in found}
 
 
-class Allowances:
-    """What each limit has left, handed out to one shape after another."""
+class ConcurrencyLimits:
+    """What running jobs leave of each limit."""
 
     def __init__(self, knob: Callable[[str], str | None], running: Iterable[tuple[str, int]]) -> None:
         """`knob` reads the negotiator's configuration."""
         self._knob = knob
         self._used: Counter[str] = Counter()
         for limits, jobs in running:
-            self._spend(parse(limits), jobs)
+            self._used.update({name: units * jobs for name, units in parse(limits).items()})
 
-    def take(self, limits: str, jobs: int) -> tuple[int, str]:
-        """How many of these jobs may start, and the reason if that is not all."""
-        units, reason = parse(limits), ""
-        for name, weight in units.items():
-            limit = self._limit(name)
-            if (limit - self._used[name]) / weight < jobs:
-                jobs = int(max(0, (limit - self._used[name]) / weight))
-                by_user = name.startswith(f"{USER_LIMIT}.")
-                reason = reasons.UserLimit(limit=limit) if by_user else reasons.Limit(name=name, limit=limit)
-        self._spend(units, jobs)
-        return jobs, reason
+    def allowances(self, limits: str) -> tuple[Allowance, ...]:
+        return tuple(self._allowance(name, units) for name, units in parse(limits).items())
 
-    def _spend(self, units: Mapping[str, float], jobs: int) -> None:
-        self._used.update({name: weight * jobs for name, weight in units.items()})
+    def _allowance(self, name: str, units: float) -> Allowance:
+        limit, by_user = self._limit(name), name.startswith(f"{USER_LIMIT}.")
+        reached = reasons.UserLimit(limit=limit) if by_user else reasons.Limit(name=name, limit=limit)
+        return Allowance(name, units, limit - self._used[name], reached)
 
     def _limit(self, name: str) -> float:
         group, dot, _ = name.partition(".")

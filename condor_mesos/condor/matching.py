@@ -2,6 +2,7 @@
 
 import math
 import platform
+import re
 from collections.abc import Callable, Mapping
 
 import classad2
@@ -21,6 +22,7 @@ PARALLEL_UNIVERSE = 11
 REQUESTS = {"RequestCpus": 1, "RequestMemory": 1, "RequestDisk": 1 / 1024, "RequestGPUs": 1}
 HOST_ATTRIBUTES = ("Machine", "UtsnameNodename")
 HARDWARE_NAMES = frozenset(map(str.lower, new_worker.HARDWARE))
+AGE_NAMES = frozenset(map(str.lower, new_worker.BEGINNINGS))
 CONTAINERS = {"WantContainer": "TARGET.HasContainer", "WantDocker": "TARGET.HasDocker"}
 ADVICE = {
     "FileSystemDomain": "workers do not share their folder, so set should_transfer_files = YES",
@@ -90,6 +92,14 @@ class Model:
         for name in (name for name in new_worker.HARDWARE if name.lower() not in self._own):
             self.ad[name] = values.get(name, classad2.Value.Undefined)
 
+    def suits_when_older(self, job: ClassAd) -> bool:
+        older = ClassAd(dict(self.ad))
+        for age in new_worker.AGES:
+            older.update(new_worker.clock(age))
+            if job.symmetricMatch(older):
+                return True
+        return False
+
     def failures(self, job: ClassAd, host: str) -> list[str]:
         self.ad.update(dict.fromkeys(HOST_ATTRIBUTES, host))
         if job.symmetricMatch(self.ad):
@@ -155,6 +165,8 @@ class Matcher:
             if by_hardware:
                 model.fit_with(self._question.ads.get(hardware_key(profile.kind, host)))
             failures[host] = model.failures(job, host)
+            if failures[host] and not asked.isdisjoint(AGE_NAMES) and model.suits_when_older(job):
+                failures[host] = []
         if not largest.covers(least):
             return too_large(request, largest, failures[hosts[0]])
         if refusal := breach(job, profile, model.ad):
@@ -224,8 +236,11 @@ def explain(job: ClassAd, request: Resources, model: Model, failures: dict[str, 
         return Verdict(request, refusal, clause, unknown=True, hosts=hopeful if by_host else None)
     fewest = min(failures.values(), key=len)
     clause = next(filter(certain, fewest))
-    if "DeferralTime" in clause:
+    names = set(re.findall(r"\w+", clause.lower()))
+    if "deferraltime" in names:
         return Verdict(request, reasons.TooEarly(clause=clause), clause)
+    if names & {"time", "currenttime"} and references(job, clause) <= {"currenttime"}:
+        return Verdict(request, reasons.NotNow(clause=clause), clause)
     unmet = reasons.Unmet(clause=clause)
-    remedy = next((text for attribute, text in ADVICE.items() if attribute in clause), "")
+    remedy = next((text for attribute, text in ADVICE.items() if attribute.lower() in names), "")
     return Verdict(request, reasons.Curable(fault=unmet, remedy=remedy) if remedy else unmet, clause)

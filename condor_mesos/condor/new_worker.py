@@ -21,7 +21,9 @@ UNUSED = {
     **dict.fromkeys(("LoadAvg", "TotalLoadAvg", "CondorLoadAvg", "TotalCondorLoadAvg"), 0.0),
     **dict.fromkeys(("NumDynamicSlots", "JobStarts", "RecentJobStarts", "CpuBusyTime"), 0),
 }
-MOMENTS = ("MyCurrentTime", "LastHeardFrom", "DaemonStartTime", "EnteredCurrentState", "EnteredCurrentActivity")
+BEGINNINGS = ("DaemonStartTime", "EnteredCurrentState", "EnteredCurrentActivity")
+MOMENTS = ("MyCurrentTime", "LastHeardFrom", *BEGINNINGS)
+AGES = (10, 100, 1000, 100_000)  # Seconds. A job that asks for an older worker is tried at these.
 # The fixed agents of one pool need not be alike, so these are learned for each.
 HARDWARE = (
     *(
@@ -33,11 +35,12 @@ HARDWARE = (
 )
 
 
-def clock() -> dict[str, int]:
+def clock(age: int = 0) -> dict[str, int]:
     """Workers keep UTC, and HTCondor's week begins on Sunday."""
     now = time.gmtime(seconds := int(time.time()))
     return {
         "ClockMin": 60 * now.tm_hour + now.tm_min,
         "ClockDay": (now.tm_wday + 1) % 7,
         **dict.fromkeys(MOMENTS, seconds),
+        **dict.fromkeys(BEGINNINGS, seconds - age),
     }

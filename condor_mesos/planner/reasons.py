@@ -172,6 +172,16 @@ class QuotaUsedUp(SharedLimit):
     lacking: str
 
 
+class VmOverMaxCores(MaxCores):
+    advises = "Ask the operator to raise max_cores: it allows no VM of {pool}, even with all others gone"
+
+
+class VmOverQuota(QuotaUsedUp):
+    advises = (
+        "Ask the operator to free or raise the project's quota: it allows no VM of {pool}, even with all others gone"
+    )
+
+
 class OthersFirst(Reason):
     code, plural = "fair_share", True
     says = "room that frees goes first to {user}, who has used less of the pool lately, and {shortage}"
@@ -316,6 +326,12 @@ class WorkerTooLarge(NoMatch):
 class TooEarly(NoMatch):
     says, adds, plural = "it is not their time to start", ": {clause}", True
     advises = "Just wait: a worker starts shortly before then"
+    clause: str
+
+
+class NotNow(NoMatch):
+    says = "{clause} does not hold at this time"
+    advises = "A worker starts once it does; if that time has passed, change the requirements with condor_qedit"
     clause: str
 
 

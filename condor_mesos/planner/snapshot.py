@@ -99,6 +99,16 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
+class Allowance:
+    """One of HTCondor's concurrency limits, as it bears on one shape."""
+
+    name: str
+    each: float  # The units that one job takes.
+    left: float  # The units that running jobs leave.
+    reached: str  # The `Reason` of the jobs that it holds back.
+
+
+@dataclass(frozen=True, slots=True)
 class Shape:
     """Idle jobs that ask for the same things."""
 
@@ -112,6 +122,7 @@ class Shape:
     user_priority: float = 0  # As in HTCondor, the lowest is served first.
     user: str = ""
     at_user_limit: bool = False  # What holds them back is max_cores_per_user.
+    allowances: tuple[Allowance, ...] = ()  # Other shapes may draw on the same limits, which `demand` does not count.
 
 
 @dataclass(frozen=True, slots=True)
@@ -222,7 +233,7 @@ class VmNote:
     drain: Drain | None = None
     removed: bool = False
     reason: str = ""  # Set while it drains or is removed.
-    found: bool = False  # It was there before its note, so it may have joined unseen.
+    found: bool = False  # Its server was up when a leader first saw it, so it may have joined and run jobs unseen.
 
     def phase(self, vm: Vm) -> VmPhase:
         if self.reason or self.removed:
@@ -277,7 +288,7 @@ class Snapshot:
     stalls: Mapping[str, Stall] = field(default_factory=dict)
     backoffs: Mapping[str, Backoff] = field(default_factory=dict)
     levers: Levers = Levers()
-    spared: frozenset[str] = frozenset()  # Needed a moment ago. The collector may not show their new job yet.
+    just_needed: frozenset[str] = frozenset()  # Workers whose new job the collector may not show yet.
     cloud: Cloud | None = None  # None when there is neither an elastic pool nor a VM left of one.
     agents_known: bool = True  # Mesos has answered lately.
     memory: VmMemory = field(default_factory=VmMemory)

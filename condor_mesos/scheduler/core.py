@@ -210,7 +210,7 @@ class Core:
             stalls=self._plan.stalls,
             backoffs=dict(self.records.backoffs),
             levers=self.state.levers,
-            spared=frozenset(self._needed_at),
+            just_needed=frozenset(self._needed_at),
             cloud=self.vms.cloud(self.settings),
             agents_known=self.agents is not None and not self._errors["agents"],
             memory=self.state.memory,

@@ -69,3 +69,12 @@ def test_the_end_of_a_sweep_that_fails_says_nothing_of_the_agent_that_took_it():
     failures = [job(0, "a", False, 50), *(job(number, "a", True, 1) for number in range(3, 12))]
     assert convicted(failures, running=[job(1, "b", False, 60), job(2, "c", False, 60)]) == []
     assert convicted(failures, running=[job(12, "b", False, 60), job(13, "c", False, 60)]) == ["a"]
+
+
+def test_a_corrected_submit_says_nothing_of_the_agent_that_took_the_faulty_one_until_it_fails_there_too():
+    def jobs(cluster, host, fails, many):
+        return [Outcome(host, "ann fit", fails, 1, (cluster, number)) for number in range(many)]
+
+    readings = jobs(1, "a", True, 7), jobs(2, "b", False, 3)
+    assert convicted(*readings) == []
+    assert convicted(*readings, jobs(2, "a", True, 1)) == ["a"]

@@ -7,8 +7,10 @@ from condor_mesos.condor import clauses, demand, inquiry, limits, outcomes
 from condor_mesos.condor.matching import Matcher
 from condor_mesos.condor.messages import Question, ad_key, hardware_key
 from condor_mesos.node.condor import head_config
+from condor_mesos.planner import reasons
 from condor_mesos.planner.profile import profile_of
 from condor_mesos.planner.resources import Resources
+from condor_mesos.planner.workers.allowances import Promised
 from condor_mesos.settings import Settings
 from tests.unit.builders import agent
 
@@ -180,29 +182,34 @@ def test_requirements_nested_hundreds_deep_are_split():
     assert len(clauses.split("(" * 600 + "a" + " && b)" * 600)) == 601
 
 
+def allowed(knobs, asked, jobs, running=()):
+    return Promised().within(limits.ConcurrencyLimits(knobs.get, running).allowances(asked), jobs)
+
+
 class TestConcurrencyLimits:
     def test_names_have_weights_and_no_case(self):
         assert limits.parse("Matlab, db.big:2.5 x:0") == {"matlab": 1, "db.big": 2.5, "x": 1}
 
-    def test_running_jobs_and_earlier_shapes_use_a_limit_up(self):
-        allowances = limits.Allowances({"db_LIMIT": "10"}.get, [("db:2", 2)])
-        assert allowances.take("db", 3) == (3, "")
-        assert allowances.take("db:2", 500) == (1, "the concurrency limit db (10) is reached")
-        assert allowances.take("db:2", 500)[0] == 0
+    def test_running_jobs_use_a_limit_up(self):
+        assert allowed({"db_LIMIT": "10"}, "db", 3, [("db:2", 2)]) == (3, "")
+        assert allowed({"db_LIMIT": "10"}, "db:2", 500, [("db:2", 2)]) == (
+            3,
+            "the concurrency limit db (10) is reached",
+        )
 
     def test_the_tightest_limit_decides(self):
-        jobs, reason = limits.Allowances({"a_LIMIT": "5", "b_LIMIT": "2", "c_LIMIT": "3"}.get, []).take("a,b,c", 9)
+        jobs, reason = allowed({"a_LIMIT": "5", "b_LIMIT": "2", "c_LIMIT": "3"}, "a,b,c", 9)
         assert (jobs, "limit b" in reason) == (2, True)
 
     def test_a_limit_falls_back_to_its_groups_default_and_then_the_general_one(self):
         knobs = {"CONCURRENCY_LIMIT_DEFAULT_big": "3", "CONCURRENCY_LIMIT_DEFAULT": "7"}
-        assert [limits.Allowances(knobs.get, []).take(name, 99)[0] for name in ("big.x", "big", "other.x")] == [3, 7, 7]
+        assert [allowed(knobs, name, 99)[0] for name in ("big.x", "big", "other.x")] == [3, 7, 7]
 
     def test_a_limit_that_is_not_set_holds_nothing_back(self):
-        assert limits.Allowances({}.get, [("db", 99)]).take("db", 500) == (500, "")
+        assert allowed({}, "db", 500, [("db", 99)]) == (500, "")
 
     def test_a_limit_lowered_below_its_use_allows_none(self):
-        assert limits.Allowances({"db_LIMIT": "1"}.get, [("db", 5)]).take("db", 9)[0] == 0
+        assert allowed({"db_LIMIT": "1"}, "db", 9, [("db", 5)])[0] == 0
 
 
 def test_the_negotiator_prefers_fixed_agents_then_small_elastic_workers_then_full_ones_and_gpus_last():
@@ -260,10 +267,27 @@ BUSY = f'{LEARNED}; LoadAvg = 7.9; NumDynamicSlots = 8; State = "Claimed"; MyCur
         "TARGET.MyAddress =!= LastAddress && TARGET.CondorMesosWorker =!= LastWorker",
         'TARGET.LoadAvg < 0.5 && TARGET.NumDynamicSlots == 0 && TARGET.State == "Unclaimed"',
         "time() - TARGET.MyCurrentTime < 60 && TARGET.ClockDay < 7",
+        "time() - TARGET.DaemonStartTime > 5",
+        "time() - TARGET.EnteredCurrentState > 60 && time() - TARGET.DaemonStartTime < 600",
     ],
 )
 def test_what_differs_from_one_worker_to_the_next_refuses_no_job(learned, requires):
     assert judge(job(requires), learned).refusal == ""
+
+
+@pytest.mark.parametrize(
+    ("requires", "kind"),
+    [
+        ("TARGET.DaemonStartTime > time() + 60", reasons.Unmet),
+        ("TARGET.DeferralTimeSupport =?= true", reasons.Unmet),
+        ("TARGET.HasSIFTools", reasons.Unmet),
+        ("time() > 4000000000", reasons.NotNow),
+        ('member(TARGET.Arch, {"a", "b  c"})', reasons.Unmet),
+    ],
+)
+def test_a_refusal_is_of_the_right_kind_and_on_one_line(requires, kind):
+    refusal = judge(job(requires), LEARNED).refusal
+    assert (type(refusal), "\n" in refusal) == (kind, False)
 
 
 def test_each_fixed_agent_is_judged_by_its_own_hardware_once_it_has_shown_it():

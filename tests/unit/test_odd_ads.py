@@ -15,6 +15,7 @@ from condor_mesos.condor.messages import Question
 from condor_mesos.condor.outcomes import HOST, JOB, Outcomes, outcome
 from condor_mesos.planner import plan
 from condor_mesos.planner.profile import profile_of
+from condor_mesos.planner.workers.allowances import Promised
 from condor_mesos.settings import Settings
 from tests.unit.builders import NOW, agent, snapshot
 
@@ -74,8 +75,8 @@ def test_no_odd_job_stops_the_search_for_failing_agents_or_an_inquiry(status):
 
 
 def test_a_weight_too_long_for_a_number_only_uses_up_its_limit():
-    allowances = limits.Allowances(lambda _: "2", [(f"licence:{'9' * 400}", 1)])
-    assert [allowances.take(name, 1)[0] for name in ("licence", "other")] == [0, 1]
+    found = limits.ConcurrencyLimits(lambda _: "2", [(f"licence:{'9' * 400}", 1)])
+    assert [Promised().within(found.allowances(name), 1)[0] for name in ("licence", "other")] == [0, 1]
 
 
 def test_a_claim_under_a_name_that_is_not_utf_8_hides_no_other_worker():

@@ -6,7 +6,7 @@ import pytest
 
 from condor_mesos.planner import plan
 from condor_mesos.planner.resources import Resources, pack
-from condor_mesos.planner.snapshot import Backoff, Levers, Offer, Slot, TaskState
+from condor_mesos.planner.snapshot import Allowance, Backoff, Levers, Offer, Slot, TaskState
 from condor_mesos.settings import Settings
 from tests.unit.builders import NOW, agent, carried_out, offer, shape, slot, snapshot, worker
 
@@ -135,6 +135,15 @@ class TestLimits:
     def test_jobs_behind_a_concurrency_limit_do_not_fill_the_cluster(self):
         decided = decide(ONE, [A, B], [replace(shape([A], ONE, idle=500, demand=2), held_back="limit reached")])
         assert (codes(decided), len(decided.launches)) == ([("starting", 2), ("limit", 498)], 2)
+
+    @pytest.mark.parametrize(
+        ("busy", "waiting"), [(0, [("starting", 1), ("limit", 1)]), (6, [("full", 1), ("starting", 1)])]
+    )
+    def test_a_concurrency_limit_goes_to_the_first_jobs_that_find_room(self, busy, waiting):
+        licence = (Allowance("licence", each=1, left=1, reached="it is taken"),)
+        shapes = [replace(shape([A], ONE, cpus=cpus, key=str(cpus)), allowances=licence) for cpus in (4, 1)]
+        decided = decide(ONE, [A], shapes, **crew(busy, A, ONE, jobs=1))
+        assert (codes(decided), len(decided.launches)) == (waiting, 1)
 
     def test_jobs_that_a_factory_has_yet_to_make_get_workers(self):
         assert len(launched(ONE, idle=2, demand=6)) == 6

@@ -62,6 +62,39 @@ def test_small_vms_make_way_for_the_vm_of_a_job_that_has_long_waited(cap):
     assert {job.starts for job in world.finished} == {1}
 
 
+@pytest.mark.parametrize("cap", CAPS)
+@pytest.mark.parametrize("holder", [{}, {"scale_down_delay": "4h"}, {"number_of_wn_instances": 1}], ids=str)
+def test_a_vm_makes_way_though_there_are_moments_with_no_running_job(cap, holder):
+    """With no setting to keep the small VM, a workflow does, whose next step comes when the last has ended."""
+    world = World(POOLS, **CAPS[cap], **holder)
+    world.submit(seconds=SMALL_JOB, priority=900)
+    (large,) = world.run(200).submit(cpus=8, priority=500)
+    end = world.now + STARVATION + SMALL_JOB + BOOT + 120
+    while world.now < end and not large.starts:
+        if not holder and world.jobs == [large]:
+            world.submit(seconds=SMALL_JOB, priority=900)
+        world.step()
+    assert large.starts == 1
+
+
+@pytest.mark.parametrize("cap", [{"max_cores": 4}, {"quota": Quota(cores=4)}], ids=str)
+def test_no_one_is_told_to_wait_for_a_vm_that_alone_exceeds_the_limit(cap):
+    world = World(POOLS, **cap)
+    world.submit(seconds=HOUR)
+    world.run(200).submit(cpus=8)
+    (waiting,) = world.run(2 * STARVATION).plan.waiting
+    assert (waiting.why.advice("1.0").startswith("Ask the operator"), len(world.removed)) == (True, 0)
+
+
+def test_a_full_zone_does_not_hold_up_a_new_image():
+    pool = {"flavor": "c4", "min": 8, "max": 12, "zones": ["north", "south"]}
+    world = World({"a": pool})
+    world.faults.no_capacity.add("north")
+    old = set(world.run(600).vms)
+    world.configure({"a": pool | {"image": "new"}})
+    assert (len(old), old & set(world.run(HOUR).vms)) == (8, set())
+
+
 def test_no_more_vms_make_way_than_are_needed_and_none_below_a_pools_min():
     world = crowded({"small": {"flavor": "c2", "max": 4, "min": 2}, "large": {"flavor": "c8"}}, max_cores=14)
     (large,) = world.submit(cpus=8)

@@ -34,7 +34,7 @@ class AgentRoom:
     spare: dict[str, Worker]  # Idle workers that no job needs.
     offered: Resources = NOTHING
     gpu_ids: list[str] = field(default_factory=list)
-    places: float = float("inf")  # How many more workers it may get in this pass.
+    workers_left: float = float("inf")  # How many more workers it may get in this pass.
 
 
 class Placement(NamedTuple):
@@ -88,7 +88,7 @@ def survey(
         room.gpu_ids = [gpu for gpu in offer.gpu_ids if gpu not in taken]
         room.offered = offer.resources.at_most(Resources(*free[:3], min(free.gpus, len(room.gpu_ids))))
     if agent.id in snapshot.backoffs:  # An agent whose workers have failed gets one at a time.
-        room.places = int(all(worker.joined for worker in workers))
+        room.workers_left = int(all(worker.joined for worker in workers))
     return room, unused, len(leaving)
 
 
@@ -97,7 +97,7 @@ class AgentCapacity:
         self, snapshot: Snapshot, profiles: Mapping[str, Profile], settings: Settings, now: float, going: Container[str]
     ) -> None:
         """`going` are the workers that this pass retires."""
-        self._places = self._places_soon = settings.max_workers - len(snapshot.workers)
+        self._workers_left = self._places_soon = settings.max_workers - len(snapshot.workers)
         self._spare: dict[str, AgentRoom] = {}  # By worker.
         self._usable: defaultdict[str, list[AgentRoom]] = defaultdict(list)  # By profile.
         self._shortlists: dict[tuple[Tier, str, float, float], Shortlist[AgentRoom]] = {}
@@ -120,10 +120,10 @@ class AgentCapacity:
     @property
     def at_limit(self) -> bool:
         """No place is left under `max_workers`, and no idle worker can give one up."""
-        return self.places <= 0
+        return self.workers_left <= 0
 
     @property
-    def places(self) -> int:
+    def workers_left(self) -> int:
         return self._places_soon + len(self._spare)
 
     def rooms(self) -> Iterator[tuple[str, Resources]]:
@@ -171,7 +171,7 @@ class AgentCapacity:
         """No more workers start there in this pass."""
         for room in itertools.chain.from_iterable(self._usable.values()):
             if room.agent.id == agent_id:
-                room.places = 0
+                room.workers_left = 0
 
     def _release(self, worker: str) -> str:
         room = self._spare.pop(worker)
@@ -184,15 +184,15 @@ class AgentCapacity:
         room.soon = room.soon.minus(reserved)
         room.cleared = room.cleared.minus(reserved)
         room.offered = room.offered.at_most(room.free)
-        room.places -= 1
-        self._places -= 1
+        room.workers_left -= 1
+        self._workers_left -= 1
         self._places_soon -= 1
 
     def _fitting(
         self, tier: Tier, profile: Profile, verdict: Verdict
     ) -> Iterator[tuple[AgentRoom, Resources, Resources, Resources]]:
         """One worker after another, each in the room that those before it would leave."""
-        if (places := self.places if tier == "cleared" else self._places) <= 0:
+        if (workers_left := self.workers_left if tier == "cleared" else self._workers_left) <= 0:
             return
         least, most = profile.sizes(verdict.request)
         needed, amount_of = profile.reservation(least), attrgetter(tier)
@@ -201,10 +201,10 @@ class AgentCapacity:
             self._shortlists[key] = Shortlist(amount_of, self._usable[profile.key])
         for room in self._shortlists[key].covering(needed):
             if verdict.hosts is None or room.agent.hostname in verdict.hosts:
-                left, own_places = amount_of(room), room.places
-                while own_places > 0 and left.covers(needed):
+                left, own_workers_left = amount_of(room), room.workers_left
+                while own_workers_left > 0 and left.covers(needed):
                     size = most.at_most(profile.largest_in(left)).at_least(least)
                     yield room, size, (reserved := profile.reservation(size)), needed
-                    left, own_places, places = left.minus(reserved), own_places - 1, places - 1
-                    if not places:
+                    left, own_workers_left, workers_left = left.minus(reserved), own_workers_left - 1, workers_left - 1
+                    if not workers_left:
                         return

@@ -164,7 +164,7 @@ def outdated(fleet: Fleet, orders: int, needed: Container[str]) -> Iterator[Deci
     window = fleet.settings.maintenance_window
     if window and not parse_window(window).holds(fleet.now):
         return
-    specs = {name: one.spec for name, one in fleet.next_vms.items() if not fleet.failing_zones(one)}
+    specs = {name: one.spec for name, one in fleet.next_vms.items() if len(fleet.failing_zones(one)) < len(one.zones)}
     oldest = fleet.now - fleet.settings.max_machine_age
     stale = [
         one

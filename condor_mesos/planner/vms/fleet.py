@@ -69,7 +69,7 @@ def backoff_key(spec: str, zone: str) -> str:
     return f"{spec}/{zone}" if zone else spec
 
 
-def unforgiven(backoffs: Mapping[str, Backoff], members: Sequence[Member], now: float) -> dict[str, Backoff]:
+def backoffs_in_force(backoffs: Mapping[str, Backoff], members: Sequence[Member], now: float) -> dict[str, Backoff]:
     """A job on a VM that was ordered after a back-off shows that the fault has passed."""
     return {
         key: backoff
@@ -100,7 +100,7 @@ class Fleet:
         self.shrinking = self.acting and not snapshot.levers.scale_down_paused
         self.members = members_of(snapshot, cloud)
         self.offered = offered_by(self.members, snapshot.memory)
-        self.backoffs = unforgiven(snapshot.memory.backoffs, self.members, now)
+        self.backoffs = backoffs_in_force(snapshot.memory.backoffs, self.members, now)
         self.next_vms = next_vms_of(cloud, self.offered, settings)
         self.decided: list[Decision] = []  # Those that concern only the plan.
 

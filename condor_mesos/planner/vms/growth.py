@@ -128,13 +128,13 @@ class Growth:
         if not self._coming_in[next_vm.name] and not self.why_not(next_vm):
             self.commit(next_vm, reason)
 
-    def serve(self, shape: Shape, jobs: int, places: int, judged: bool) -> Iterable[Waiting]:
-        """Find VMs for `jobs`, with at most `places` workers on all VMs to come. `judged`: for every profile."""
+    def serve(self, shape: Shape, jobs: int, most_workers: int, judged: bool) -> Iterable[Waiting]:
+        """Find VMs for `jobs`, with at most `most_workers` workers on all VMs to come. `judged`: for every profile."""
         fits, ids = self.fits(shape), shape.job_ids
-        left = jobs - self._fill_coming(fits, jobs, places)
+        left = jobs - self._fill_coming(fits, jobs, most_workers)
         why: Reason | None = reasons.NotJudgedYet()
         if judged:
-            left, why = self._grow(fits, left, places, f"jobs {ids} are waiting")
+            left, why = self._grow(fits, left, most_workers, f"jobs {ids} are waiting")
         booting = Waiting.of(ids, jobs - left, reasons.Booting())
         if not (left and why):
             return [booting]
@@ -142,7 +142,7 @@ class Growth:
             self.capped.append(shape)
         return [booting, Waiting.of(ids, left, why)]
 
-    def stand(self, workers: int, places: int) -> int:
+    def order_standing(self, workers: int, most_workers: int) -> int:
         """Find VMs for this many of `number_of_wn_instances`; return how many are left without."""
         fits = {
             key: Verdict(one.profile.sizes()[1].at_most(one.certain).at_least(SMALLEST_JOB))
@@ -152,24 +152,26 @@ class Growth:
         left = max(0, workers - self.workers)  # Those that start for jobs will stay.
         if not fits or not left:
             return left
-        return self._grow(fits, left - self._fill_coming(fits, left, places), places, "number_of_wn_instances")[0]
+        return self._grow(
+            fits, left - self._fill_coming(fits, left, most_workers), most_workers, "number_of_wn_instances"
+        )[0]
 
-    def _fill_coming(self, fits: Fits, jobs: int, places: int) -> int:
+    def _fill_coming(self, fits: Fits, jobs: int, most_workers: int) -> int:
         """Jobs that may not fit get only the first VM of a pool, or they would push others onto ever new ones."""
         left, open_to = jobs - self._leftovers.fill(fits, jobs), dict(fits)
         for room in self._coming:
             if not left:
                 break
             if verdict := open_to.get(room.profile):
-                left -= self._fill(room, verdict.request, left, places) if room.free.cpus > 0 else 0
+                left -= self._fill(room, verdict.request, left, most_workers) if room.free.cpus > 0 else 0
                 if not self.next_vms[room.profile].certain.covers(verdict.request):
                     del open_to[room.profile]
         return jobs - left
 
-    def _fill(self, room: Room, request: Resources, jobs: int, places: int) -> int:
+    def _fill(self, room: Room, request: Resources, jobs: int, most_workers: int) -> int:
         profile, left = self.next_vms[room.profile].profile, jobs
         for size, free in workers_in(room.free, profile, request):
-            if not left or self.workers >= places:
+            if not left or self.workers >= most_workers:
                 break
             placed, rest = pack(size, request, left)
             left -= placed
@@ -178,26 +180,26 @@ class Growth:
             self._leftovers.add(room.profile, NEW_HOST, rest)
         return jobs - left
 
-    def _grow(self, fits: Fits, jobs: int, places: int, reason: str) -> tuple[int, Reason | None]:
+    def _grow(self, fits: Fits, jobs: int, most_workers: int, reason: str) -> tuple[int, Reason | None]:
         """Order for `jobs`, each VM from the pool where a job costs least. Returns the jobs that are left, and why."""
         profiles = {key: self.next_vms[key].profile for key in fits} if jobs else {}
         holds = {key: jobs_in(profile.total, profile, fits[key].request) for key, profile in profiles.items()}
         options, obstacles = [key for key in holds if holds[key]], []
         while jobs and options:
-            if self.workers >= places:
+            if self.workers >= most_workers:
                 return jobs, reasons.MaxWorkers(limit=self._fleet.settings.max_workers)
             key = min(options, key=lambda key: self.next_vms[key].cost / min(holds[key], jobs))
             next_vm, request = self.next_vms[key], fits[key].request
-            if why := self._doubt(next_vm, request) or self.why_not(next_vm):
+            if why := self._barely_fits(next_vm, request) or self.why_not(next_vm):
                 options.remove(key)
                 obstacles.append(why)
             else:
-                jobs -= self._fill(self.commit(next_vm, reason), request, jobs, places)
+                jobs -= self._fill(self.commit(next_vm, reason), request, jobs, most_workers)
         if not jobs:
             return 0, None
         return jobs, reasons.joined(obstacles) if obstacles else reasons.WorkerTooLarge(holder="a VM holds")
 
-    def _doubt(self, next_vm: NextVm, request: Resources) -> Reason | None:
+    def _barely_fits(self, next_vm: NextVm, request: Resources) -> Reason | None:
         if self._coming_in[next_vm.name] and not next_vm.certain.covers(request):
             return reasons.BarelyFits(pool=next_vm.name)
         return None

@@ -20,6 +20,7 @@ class Use:
     """What the VMs take of each limit."""
 
     quota: Quota  # What is still free.
+    held: Quota = Quota(0, 0, 0, 0, 0, 0)  # What the VMs would give back.
     cores: float = 0
     unconfirmed: int = 0  # Orders that Nova has neither taken nor refused.
     pools: Counter[str] = field(default_factory=Counter)
@@ -30,6 +31,7 @@ class Use:
         self.zones.update([(vm.pool, vm.zone) for vm in vms if vm.zone])
         self.cores += sum([vm.uses.cores for vm in vms])
         for vm in vms:
+            self.held = self.held.plus(vm.uses)
             if vm.server is Server.PENDING:
                 self.quota = self.quota.minus(vm.uses)
                 self.unconfirmed += not vm.error
@@ -67,15 +69,16 @@ class Limits:
     def shortage(self, pool: str, needed: Quota) -> reasons.SharedLimit | None:
         cap = self._fleet.settings.max_cores
         if cap is not None and self.use.cores + needed.cores > cap:
-            return reasons.MaxCores(pool=pool, limit=cap)
+            return (reasons.VmOverMaxCores if needed.cores > cap else reasons.MaxCores)(pool=pool, limit=cap)
         if lacking := self.use.quota.lacks(needed):
-            return reasons.QuotaUsedUp(pool=pool, lacking=lacking)
+            hopeless = self.use.quota.plus(self.use.held).lacks(needed)
+            return (reasons.VmOverQuota if hopeless else reasons.QuotaUsedUp)(pool=pool, lacking=lacking)
         return None
 
     def reserve(self, next_vm: NextVm) -> None:
         """Keep one VM's share of the shared limits from all later orders of this pass."""
         self.use.cores += next_vm.uses.cores
-        self.use.quota = self.use.quota.minus(next_vm.uses)
+        self.use.quota, self.use.held = self.use.quota.minus(next_vm.uses), self.use.held.plus(next_vm.uses)
 
     def zone(self, next_vm: NextVm, coming_in: Container[str]) -> str:
         """Of the zones that have failed least, the emptiest."""

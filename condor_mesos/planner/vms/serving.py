@@ -49,7 +49,7 @@ class CloudPass(Pass):
         if growth.capped:  # Jobs that wait now have the better use for the quota.
             self.spare_target = self.spare_target._replace(wanted=0)
         if plan.missing_standing:
-            plan.missing_standing = growth.stand(plan.missing_standing, self.agents.places)
+            plan.missing_standing = growth.order_standing(plan.missing_standing, self.agents.workers_left)
         if fleet.acting:
             free = growth.order_spare(self.spare_target, self.spare_cores()) if self.spare_target.wanted else 0
             needed = self.needed_hosts()
@@ -72,7 +72,7 @@ class CloudPass(Pass):
         idle_workers = (Wake(slot.changed_at + timeout) for slot in self.view.slots.values() if not slot.jobs)
         backoffs = (Wake(backoff.until) for backoff in fleet.backoffs.values())
         for decision in (*fleet.decided, *idle_workers, *backoffs, *fleet.problems()):
-            enter(decision, plan, self.now)
+            write_decision(decision, plan, self.now)
         plan.orders, plan.removals, plan.memory = self.growth.orders, removals_of(fleet), fleet.memory()
         plan.timers.load, plan.timers.arrived_at = self.spare_target.arrivals
 
@@ -95,7 +95,7 @@ class CloudPass(Pass):
         hosts = {launch.agent.hostname for launch in self.plan.launches}
         if agents := {agent_id for agent_id, _ in self.plan.wanted}:
             hosts.update(agent.hostname for agent in self.snapshot.agents if agent.id in agents)
-        if workers := self.plan.needed | self.snapshot.spared:
+        if workers := self.plan.needed | self.snapshot.just_needed:
             hosts.update(worker.hostname for worker in self.snapshot.workers if worker.name in workers)
         return hosts
 
@@ -136,7 +136,7 @@ class CloudPass(Pass):
     def overflow(self, shape: Shape, fits: dict[str, Verdict], jobs: int) -> Iterable[Waiting]:
         judged = self.is_judged(shape)
         if self.growth.fits(shape):
-            return self.growth.serve(shape, jobs, self.agents.places, judged)
+            return self.growth.serve(shape, jobs, self.agents.workers_left, judged)
         if judged:
             self.learn_unknown(shape, {key: shape.verdicts[key] for key in self.growth.next_vms})
         return super().overflow(shape, fits, jobs)
@@ -149,7 +149,7 @@ class CloudPass(Pass):
     def learn(self, shape: Shape, key: str, verdict: Verdict) -> None:
         super().learn(shape, key, verdict)
         next_vm = self.growth.next_vms.get(key)
-        if next_vm and next_vm.verdict(shape) and not self.expects_ad(key, verdict) and self.agents.places > 0:
+        if next_vm and next_vm.verdict(shape) and not self.expects_ad(key, verdict) and self.agents.workers_left > 0:
             self.growth.order_one(next_vm, to_learn(shape))
 
 
@@ -158,7 +158,7 @@ def removals_of(fleet: Fleet) -> list[Removal]:
     return [Removal(one.vm.name, one.note.agent_id, one.note.reason) for one in leaving]
 
 
-def enter(decision: Decision, plan: Plan, now: float) -> None:
+def write_decision(decision: Decision, plan: Plan, now: float) -> None:
     match decision:
         case Wake():
             if now < decision.at < plan.next_at:

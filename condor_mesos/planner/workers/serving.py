@@ -13,6 +13,7 @@ from condor_mesos.planner.reasons import Outlook, Reason, as_reason
 from condor_mesos.planner.resources import SMALLEST_JOB, Resources
 from condor_mesos.planner.snapshot import Agent, Shape, Snapshot, Stall, TaskState, Turn, Verdict, Worker
 from condor_mesos.planner.workers import orphans, retirement, starvation
+from condor_mesos.planner.workers.allowances import Promised
 from condor_mesos.planner.workers.fairness import FairShare
 from condor_mesos.settings import Settings
 
@@ -67,14 +68,15 @@ class Pass:
         }
         self.new_standing = 0
         self.fair_share = FairShare()
-        self.kept = snapshot.spared  # Idle workers that are to stay.
+        self.promised = Promised()
+        self.kept = snapshot.just_needed  # Idle workers that are to stay.
         self.take_stock()
 
     def run(self) -> Plan:
         if self.acting:
             self.serve_queue()
         else:
-            self.stand_still()
+            self.carry_over()
         if not self.snapshot.levers.paused:
             self.keep_minimum()
         return self.plan
@@ -107,7 +109,7 @@ class Pass:
         if size.gpus:
             self.expected_ads.add((kind, True))
 
-    def stand_still(self) -> None:
+    def carry_over(self) -> None:
         """Emptying a machine can take hours, which one silent query must not undo. So the timers are carried over."""
         plan, snapshot = self.plan, self.snapshot
         plan.stalls, plan.timers.starved = dict(snapshot.stalls), dict(snapshot.timers.starved)
@@ -125,7 +127,7 @@ class Pass:
             else:
                 self.serve(shape)
         timeout = self.settings.starvation_timeout
-        enter_review(starvation.review(self.fair_share.shapes, snapshot, timeout, self.now, self.clear_for), plan)
+        write_review(starvation.review(self.fair_share.shapes, snapshot, timeout, self.now, self.clear_for), plan)
         if not snapshot.levers.scale_down_paused:
             plan.retirements |= retirement.idle(snapshot, self.settings, plan.retirements, plan.needed | self.kept)
 
@@ -181,7 +183,8 @@ class Pass:
                 left -= jobs
 
     def place(self, shape: Shape, fits: dict[str, Verdict]) -> Iterable[Waiting]:
-        allowed, stall = self.counted_demand(shape, fits)
+        counted, stall = self.counted_demand(shape, fits)
+        allowed, limit = self.promised.within(shape.allowances, counted)
         if stall:
             self.plan.stalls[shape.key] = stall
         matched = self.match(fits, allowed)
@@ -191,11 +194,14 @@ class Pass:
         left -= coming
         booked = self.booked.fill(fits, left)
         booked += self.book(fits, left - booked, f"jobs {shape.job_ids}")
-        return [
+        outcomes = [
             *waits(shape, (matched, reasons.SlotFits), (coming, reasons.Starting), (booked, reasons.AwaitingOffers)),
             *(self.overflow(shape, fits, left - booked) if left > booked else ()),
-            *waits(shape, (shape.demand - allowed, reasons.Unclaimed)),
+            *([Waiting.of(shape.job_ids, counted - allowed, as_reason(limit, reasons.Limit))] if limit else ()),
+            *waits(shape, (shape.demand - counted, reasons.Unclaimed)),
         ]
+        self.promised.commit(shape.allowances, sum(one.jobs for one in outcomes if one.why.outlook is Outlook.SOON))
+        return outcomes
 
     def counted_demand(self, shape: Shape, fits: dict[str, Verdict]) -> tuple[int, Stall | None]:
         """A shape that leaves a fitting slot unclaimed has stalled, and gets nothing until it changes."""
@@ -322,7 +328,7 @@ def to_learn(shape: Shape) -> str:
     return f"jobs {shape.job_ids} ask about attributes that no worker has shown yet"
 
 
-def enter_review(review: starvation.Review, plan: Plan) -> None:
+def write_review(review: starvation.Review, plan: Plan) -> None:
     plan.timers.starved, plan.next_at = review.starved, min(plan.next_at, review.next_at)
     if review.clearing:
         plan.timers.turn = review.clearing.turn

@@ -40,11 +40,12 @@ def review(
     """`shapes` have jobs for which there is no room, and none to come. `clear` proposes how to make room for one."""
     starved, clearing, next_at = {}, None, math.inf
     busy = shapes and any(slot.jobs for slot in snapshot.condor.slots.values())
-    for shape in shapes if busy else ():
+    for shape in shapes:
         before = snapshot.timers.starved.get(shape.key)
         since = before.at if before and shape.demand >= before.demand else now
         if now >= since + timeout and not (clearing or snapshot.timers.turn):
-            clearing, since = clear(shape), now
+            clearing = clear(shape)
+            since = now if clearing or busy else since  # In an idle pool, trying again later would change nothing.
         starved[shape.key] = Stall(shape.demand, since)
         if since + timeout > now:
             next_at = min(next_at, since + timeout)

@@ -13,7 +13,7 @@ export function waiting(status, limits) {
   if (!status.waiting.length) return holds || note("No job waits.");
   const item = ({ jobs, job_ids, outlook, reason, clause }) => html("li", {},
     badge(count(jobs, "job"), outlook === "soon" ? "busy" : "warn"),
-    html("div", {}, prose(sentence(reason)), clause && !reason.includes(clause) && html("p", {}, html("code", {}, clause)), html("small", {}, `Among ${job_ids}`)),
+    html("div", {}, prose(sentence(reason)), clause && html("p", {}, html("code", {}, clause)), html("small", {}, `Among ${job_ids}`)),
   );
   const largestFirst = [...status.waiting].sort((one, other) => other.jobs - one.jobs);
   return [paged("waiting", largestFirst, limits, (some) => html("ul", { class: "list" }, some.map(item))), holds];
