@@ -90,8 +90,8 @@ def describe_vm(vm: Vm, report: Report) -> models.Vm:
         "name": vm.name,
         "pool": vm.pool,
         "state": note.phase(vm),
-        # A VM that is removed for a failure has the cloud's error in that reason.
-        "reason": ". ".join(filter(None, [note.reason, "" if note.removed else vm.error])),
+        # The reason for a removal may quote the cloud's error, which is then not shown twice.
+        "reason": ". ".join(filter(None, [note.reason, "" if vm.error in note.reason else vm.error])),
         "zone": vm.zone,
         "age_seconds": round(report.at - vm.ordered_at),
     }

@@ -14,13 +14,15 @@ from condor_mesos.planner.vms.pools import NextVm
 from condor_mesos.settings import MAX_MACHINES
 from condor_mesos.settings.units import count
 
+NOTHING = Quota(0, 0, 0, 0, 0, 0)
+
 
 @dataclass(slots=True)
 class Use:
     """What the VMs take of each limit."""
 
     quota: Quota  # What is still free.
-    held: Quota = Quota(0, 0, 0, 0, 0, 0)  # What the VMs would give back.
+    held: Quota = NOTHING  # What the VMs would give back.
     cores: float = 0
     unconfirmed: int = 0  # Orders that Nova has neither taken nor refused.
     pools: Counter[str] = field(default_factory=Counter)

@@ -11,9 +11,9 @@ export function waiting(status, limits) {
   if (stale) return note("Unknown, since the view of the queue is stale.");
   const holds = held > 0 && note(prose(`${count(held, "job")} ${held === 1 ? "is" : "are"} held. \`condor-mesos why\` gives the reasons.`));
   if (!status.waiting.length) return holds || note("No job waits.");
-  const item = ({ jobs, job_ids, outlook, reason, clause }) => html("li", {},
+  const item = ({ jobs, job_ids, outlook, reason }) => html("li", {},
     badge(count(jobs, "job"), outlook === "soon" ? "busy" : "warn"),
-    html("div", {}, prose(sentence(reason)), clause && html("p", {}, html("code", {}, clause)), html("small", {}, `Among ${job_ids}`)),
+    html("div", {}, prose(sentence(reason)), html("small", {}, `Among ${job_ids}`)),
   );
   const largestFirst = [...status.waiting].sort((one, other) => other.jobs - one.jobs);
   return [paged("waiting", largestFirst, limits, (some) => html("ul", { class: "list" }, some.map(item))), holds];
