@@ -1,5 +1,6 @@
 """A local pool's folder: what it was made with, and how a command becomes its user."""
 
+import errno
 import json
 import os
 import pwd
@@ -98,9 +99,8 @@ class Pool(BaseModel):
         """Free when first asked for, and the same from then on."""
         while name not in self.ports:
             port = random.SystemRandom().choice(PORTS)
-            with socket.socket() as probe:
-                if port not in self.ports.values() and probe.connect_ex((HOST, port)):
-                    self.ports[name] = port
+            if port not in self.ports.values() and claim(port):
+                self.ports[name] = port
         return self.ports[name]
 
     def address(self, name: str) -> str:
@@ -160,6 +160,24 @@ class Pool(BaseModel):
             "CONSUL_HTTP_ADDR": self.address("consul"),
             "CONSUL_HTTP_TOKEN_FILE": str(self.directory / CONSUL_TOKEN_FILE),  # `getenv = true` would copy a token.
         }
+
+
+def claim(port: int) -> bool:
+    """Says whether the port is free. If so, no other pool chooses it until this process ends.
+
+    A service opens its port seconds after it was chosen, and another pool may start in that time. The claim is a Unix
+    socket with the port's name and no file, which the kernel drops with the process.
+    """
+    with socket.socket() as probe, socket.socket(socket.AF_UNIX) as mark:
+        try:
+            mark.bind(f"\0condor-mesos-port-{port}")
+            probe.bind((HOST, port))
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise LocalPoolError(f"Cannot use {HOST}: {error.strerror}. Bring the loopback device up.") from None
+            return False
+        mark.detach()
+    return True
 
 
 def account() -> pwd.struct_passwd:

@@ -94,7 +94,10 @@ def spawn(pool: Pool, service: Service) -> None:
 
 def failure(pool: Pool, name: str, what: str) -> LocalPoolError:
     log = log_file(pool, name)
-    tail = "\n".join(f"  {line}" for line in log.read_text(errors="replace").splitlines()[-8:])
+    lines = log.read_text(errors="replace").splitlines()
+    # A stack trace of Mesos or ZooKeeper comes after the cause, and would crowd it out.
+    told = [line for line in lines if not line.startswith(("    @ ", "\tat "))]
+    tail = "\n".join(f"  {line}" for line in told[-8:])
     return LocalPoolError(f"{name} {what}. The end of {log}:\n{tail}")
 
 

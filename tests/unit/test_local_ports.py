@@ -1,0 +1,22 @@
+"""The ports of local pools."""
+
+import socket
+
+from condor_mesos.local import pool, processes
+from condor_mesos.local.pool import HOST, Pool
+
+
+def test_pools_that_start_together_choose_different_ports_and_none_that_is_in_use(tmp_path, monkeypatch):
+    with socket.create_server((HOST, 0)) as taken:
+        with socket.create_server((HOST, 0)) as one, socket.create_server((HOST, 0)) as other:
+            free = [one.getsockname()[1], other.getsockname()[1]]
+        monkeypatch.setattr(pool, "PORTS", [taken.getsockname()[1]] * 50 + [free[0]] * 50 + [free[1]])
+        assert {Pool.create(tmp_path / name).port("zookeeper") for name in "ab"} == set(free)
+    socket.create_server((HOST, free[0])).close()
+
+
+def test_a_failed_start_shows_the_cause_above_a_stack_trace(tmp_path):
+    failed = Pool.create(tmp_path)
+    frames = "    @     0x7f8edc8a81c9  process::initialize()\n" * 12
+    failed.write("log/mesos-master.log", f"Failed to bind on {HOST}:29247: Address already in use\n{frames}")
+    assert "Address already in use" in str(processes.failure(failed, "mesos-master", "ended as it started"))
