@@ -8,11 +8,11 @@ READY = $(VENV)/ready
 demo: $(READY)
 	$(BIN)/condor-mesos demo
 
-# The tests mostly wait for real services, so four at a time suit even two cores.
+# The tests mostly wait for real services, so it takes five at a time to keep two cores busy.
 test: $(READY)
 	$(BIN)/python -m condor_mesos.local.install
 	$(BIN)/python -m tests.browser
-	$(BIN)/pytest -n 4 --dist worksteal tests/unit tests/integration
+	$(BIN)/pytest -n 5 --dist worksteal tests/integration tests/unit
 
 # Two clouds, each with one stack at a time. Only root can run it: for anyone else the tests are skipped.
 test-cluster: $(READY)

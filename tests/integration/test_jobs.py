@@ -241,7 +241,7 @@ def test_a_program_of_the_system_is_the_workers_own_in_a_sandbox_too(plain):
 def test_two_jobs_of_one_core_get_equal_time_however_many_threads_they_have(jobs, request):
     go = jobs.pool.shared / f"{request.node.callspec.id}-spin"
     pair = [jobs.submit(programs.spins(threads, 5, go)) for threads in (1, 4)]
-    wait_for(lambda: jobs.in_worker("pgrep -cx python3; true") == "2\n")
+    wait_for(lambda: f"{pair[0]}.0" in jobs.pool.starts() and jobs.in_worker("pgrep -cx python3; true") == "2\n")
     go.touch()
     one, four = (float(jobs.done(job)) for job in pair)
     assert 0.8 < four / one < 1.25
