@@ -196,6 +196,10 @@ class LocalPool:
         yield
         self.kill("scheduler-1", signal.SIGTERM)
 
+    def worker_ads(self):
+        """Only this cluster's: no leader clears away after the workers that a benchmark starts by hand."""
+        return self.ads("condor_status", "-any", "-constraint", f'CondorMesosCluster == "{self.settings.cluster_name}"')
+
     def leftovers(self):
         """Where anything of a worker remains."""
         places = {
@@ -204,7 +208,7 @@ class LocalPool:
             "mesos": self.tasks(),
             "zookeeper": self.stored_workers(),
             "consul": self.services(),
-            "collector": self.ads("condor_status", "-any", "-constraint", "CondorMesosWorker isnt undefined"),
+            "collector": self.worker_ads(),
             "folders": list(Path(self.settings.worker_dir).glob("*")),
         }
         return {place: len(found) for place, found in places.items() if found}
@@ -213,7 +217,8 @@ class LocalPool:
         try:
             wait_for(lambda: not self.workers() and not self.leftovers(), timeout, interval=0.5)
         except AssertionError:
-            raise AssertionError(f"Left behind: {self.leftovers()}") from None
+            ads = [(ad["MyType"], ad["Name"]) for ad in self.worker_ads()]
+            raise AssertionError(f"Left behind: {self.leftovers()}, with the ads {ads}") from None
 
     def process(self, name):
         return wait_for(lambda: processes.find(self.pool, name))

@@ -102,7 +102,10 @@ class Slots:
         }
 
     def with_master(self) -> set[str]:
-        """Every worker whose master has an ad. One that ends as it starts may leave no other."""
+        """Every worker whose master has an ad.
+
+        A master sends its first ad 5 s after its start. If it ends in that moment, the ad stays, with no other.
+        """
         return {ad[WORKER] for ad in self._collector.query(htcondor2.AdType.Master, self._ours, [WORKER])}
 
     def advertised(self) -> set[str]:

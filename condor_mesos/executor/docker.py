@@ -4,9 +4,12 @@ It is never attached and never `--rm`: either would end its jobs when the client
 """
 
 import base64
+import contextlib
 import json
 import logging
 import os
+import re
+import select
 import subprocess
 import threading
 import time
@@ -20,6 +23,8 @@ CLUSTER_LABEL = "condor-mesos.cluster"
 CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "SETUID", "SETGID", "KILL")  # To run each job as its own user, and end it.
 INPUT, HOME = "/run/condor-mesos", "/var/lib/condor-mesos"
 RETRY_SECONDS = 1
+# It matches /proc/PID/status. A job can be number 1 in namespaces of its own, but seen from here it is never root.
+ROOTS_FIRST_PROCESS = re.compile(rb"^Uid:\t0\t(?s:.*)^NSpid:.*\t1$", re.MULTILINE)
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +48,20 @@ def docker(*arguments: str) -> subprocess.CompletedProcess[str]:
         return subprocess.CompletedProcess(arguments, 127, "", f"cannot run docker: {error.strerror}")
 
 
+def first_process(workdir: Path) -> int:
+    """The pid of the process that is number 1 in the container which has this folder as its input.
+
+    `docker inspect` would say so too, for several times the CPU time.
+    """
+    folder = workdir.stat()
+    for pid in sorted(map(int, filter(str.isdigit, os.listdir("/proc"))), reverse=True):  # noqa: PTH208
+        with contextlib.suppress(OSError):
+            inside = os.path.samestat(os.stat(f"/proc/{pid}/root{INPUT}"), folder)  # noqa: PTH116
+            if inside and ROOTS_FIRST_PROCESS.search(Path(f"/proc/{pid}/status").read_bytes()):
+                return pid
+    raise OSError("Docker runs it on another machine, or it has ended")
+
+
 class Container:
     def __init__(self, spec: Spec, workdir: Workdir) -> None:
         self._spec, self._workdir = spec, workdir
@@ -51,6 +70,7 @@ class Container:
         self._ended = threading.Event()
         self._threads: list[threading.Thread] = []
         self._process: int | None = None  # The folder in /proc of its first process. It never comes to mean another.
+        self._ending: int | None = None  # A pidfd of that process, which becomes readable as it ends.
 
     def start(self) -> None:
         spec = self._spec
@@ -68,9 +88,9 @@ class Container:
             raise StartError(f"docker run failed: {result.stderr.strip()}")
         self._started = True
         if awaited:
-            self._workdir.say(self._separate_jobs())
+            self._workdir.say(self._separate_jobs(result.stdout.strip()))
 
-    def _separate_jobs(self) -> str:
+    def _separate_jobs(self, container_id: str) -> str:
         """Returns what entry.sh is to know: whether temporary files are "private", and whether there are "cgroups"."""
         # Imported while the container starts, and not before.
         from condor_mesos.executor import cgroups
@@ -79,16 +99,18 @@ class Container:
 
         spec, achieved = self._spec, "none"
         try:
-            pid, container_id = docker("inspect", "--format={{.State.Pid}} {{.Id}}", spec.name).stdout.split()
+            pid = first_process(self._workdir.path)
             self._process = os.open(f"/proc/{pid}", os.O_DIRECTORY)
             process = Path(f"/proc/{os.getpid()}/fd/{self._process}")
             if not (process / "root" / INPUT.lstrip("/")).samefile(self._workdir.path):
-                raise OSError("Docker runs it on another machine")
+                raise OSError("it has ended")
+            with contextlib.suppress(OSError):  # Before Linux 5.3, only the engine can be asked.
+                self._ending = os.pidfd_open(pid)
             self._workdir.move_log(process / "root" / HOME.lstrip("/") / "private/log-in-memory")
             files = TemporaryFiles(process / "root", (one.split(":")[1] for one in (*spec.volumes, *spec.shared)))
             if files.make_private():
                 achieved = "private"
-            tree = cgroups.delegate(process, int(pid), container_id)
+            tree = cgroups.delegate(process, pid, container_id)
         except (OSError, ValueError) as error:
             log.warning("The jobs of %s get no cgroups of their own: %s", spec.name, error)
             return achieved
@@ -146,6 +168,10 @@ class Container:
 
     def wait(self) -> int | None:
         """Outlasts a restart of the engine, which fails or misreports a `docker wait` under way."""
+        if self._ending is not None:  # A `docker wait` beside each worker would cost CPU time and memory.
+            ending = select.poll()
+            ending.register(self._ending)
+            ending.poll()
         while True:
             status = docker("wait", self._spec.name).stdout.strip()
             if self._state() not in (None, "running", "paused", "restarting"):
@@ -171,8 +197,8 @@ class Container:
         self._ended.set()
         for thread in self._threads:
             thread.join()
-        if self._process is not None:
-            os.close(self._process)
+        for descriptor in filter(None, (self._process, self._ending)):
+            os.close(descriptor)
         while docker("rm", "--volumes", self._spec.name).returncode:
             if (state := self._state()) == "" or (state is None and not self._started):
                 return

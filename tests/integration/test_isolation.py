@@ -2,6 +2,7 @@
 
 import base64
 import json
+import subprocess
 from pathlib import Path
 
 import consul
@@ -10,6 +11,7 @@ import pytest
 import requests
 from kazoo.exceptions import NoAuthError
 
+from condor_mesos.executor.docker import INPUT, first_process
 from condor_mesos.local import processes
 from tests.harness import HELD, wait_for
 
@@ -177,3 +179,16 @@ def test_no_secret_shows_and_users_text_stays_text(pool_of):
     secrets = [*pool.pool.passwords.values(), "registry-secret", token.rpartition(".")[2]]
     secrets.append(base64.b64encode(f'{{"name": "{name}"'.encode()).decode()[:-4])  # The start of the task's data.
     assert [(place, secret) for place, text in places.items() for secret in secrets if secret in text] == []
+
+
+@pytest.mark.parametrize("user", ["root", "daemon"])
+def test_only_a_process_of_root_passes_for_a_workers_container(root, tmp_path, user):
+    script = f"mount -t tmpfs none /run && ln -s {tmp_path} {INPUT} && echo ready && exec cat"
+    command = ["unshare", "--map-root-user", "--mount", "--pid", "--fork", "sh", "-c", script]
+    with subprocess.Popen(command, user=user, cwd="/", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as outer:
+        assert outer.stdout.readline() == b"ready\n"
+        if user == "root":
+            assert first_process(tmp_path) == psutil.Process(outer.pid).children()[0].pid
+        else:
+            with pytest.raises(OSError, match="another machine"):
+                first_process(tmp_path)
