@@ -29,3 +29,6 @@ BLOCKED_BY = {kind.code: kind.blocked_by for kind in kinds_of(Reason) if kind.bl
 STALE = reasons.Stale.says
 USER_LIMIT_REACHED = "their owner has reached max_cores_per_user"
 APT_TRIES = 5
+SHORTEST_IDLE = 60
+LONGEST_IDLE = 120
+FADE = 300

@@ -44,7 +44,9 @@ NAMES: dict[str, dict[str, str]] = {
     "condor.demand": moved("condor.verdicts", "CLOCK"),
     "condor.limits": moved("compat.constants", "USER_LIMIT_REACHED") | moved("compat.limits", "Allowances"),
     "node.cvmfs": {"SQUID_PORT": "node.ports.SQUID"},
-    "planner.drains": moved("compat.vms", "review surplus idle has_idled outdated"),
+    "planner.drains": moved("compat.vms", "review surplus idle has_idled outdated")
+    | moved("compat.constants", "SHORTEST_IDLE LONGEST_IDLE")
+    | moved("planner.vms.patience", "IDLE_SHARE"),
     "planner.fairness": moved("compat.workers", "Line"),
     "planner.fleet": moved("compat.vms", "Fleet"),
     "planner.growth": moved("compat.vms", "Growth") | moved("compat.constants", "CAPS"),
@@ -63,7 +65,7 @@ NAMES: dict[str, dict[str, str]] = {
         "State": "planner.snapshot.TaskState",
         "Watch": "planner.snapshot.Timers",
     },
-    "planner.spare": moved("compat.vms", "Spare"),
+    "planner.spare": moved("compat.vms", "Spare") | moved("compat.constants", "FADE"),
     "planner.starvation": moved("compat.workers", "Starvation"),
     "planner.supply": {
         "Arrivals": "planner.capacity.slots.ComingSlots",

@@ -105,7 +105,7 @@ def surplus(fleet: Fleet) -> None:
 
 
 def idle(fleet: Fleet, profiles: Mapping[str, Profile], spare: Spare, needed: Container[str]) -> None:
-    fleet.commit(drains.idle(fleet, profiles, spare.target, spare.free, needed, fleet.plan.retirements))
+    fleet.commit(drains.idle(fleet, profiles, spare.target, spare.free, needed, fleet.plan.retirements, crowded=False))
 
 
 def has_idled(one: Member, fleet: Fleet) -> bool:

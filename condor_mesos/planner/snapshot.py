@@ -215,6 +215,7 @@ class Cloud:
     reports: Mapping[str, AgentReport] = field(default_factory=dict)  # By VM.
     error: str = ""  # Why it is not fresh.
     quota_error: str = ""  # Why the quota is not known, in which case `quota` means nothing.
+    boot_times: Mapping[str, float] = field(default_factory=dict)  # By pool: the usual seconds from order to joining.
 
 
 class Drain(StrEnum):

@@ -12,6 +12,7 @@ from condor_mesos.settings.units import format_duration
 
 DEFAULT_POOL = "default"
 ORPHAN_GRACE = 600
+USUAL_EAGERNESS = 5
 GPU_JOBS = "TARGET.RequestGPUs > 0"
 USER_LIMIT = "user_cores"  # The group of HTCondor's concurrency limits that max_cores_per_user sets.
 MAX_MACHINES = 300  # Heat's defaults allow a stack 1,000 resources, and a template 512 KiB.
@@ -122,11 +123,15 @@ class Settings(WorkerShape):
         {"bigmem": {"ram_x_wn": "64 GB"}, "cloud": {"flavor": "m1.large", "max": 20}},
     )
     max_cores: t.Count | None = setting(None, "The most cores in all elastic VMs. Unset, the project's quota.", 400)
+    eagerness: t.Eagerness = setting(USUAL_EAGERNESS, "From 0, for the least cost, to 10, for the shortest wait.")
+    billing_period: t.Duration | None = setting(
+        None, "If the cloud bills whole periods, an idle VM stays for the one that is paid. Unset, it does not.", "1h"
+    )
     spare_cores: t.Count | None = setting(
-        None, "Free cores to keep ready while jobs keep arriving. Unset, it follows the load.", 4
+        None, "Free cores to keep ready while jobs keep arriving. Unset, it follows eagerness and the load.", 4
     )
     machine_idle_timeout: t.Duration | None = setting(
-        None, "A VM with no job for this long goes. Unset, it follows the load.", "10m"
+        None, "A VM with no job for this long goes. Unset, it follows eagerness and the boot time.", "10m"
     )
     scale_down_delay: t.Pause = setting(0.0, "After a pool has grown, it keeps its idle VMs for this long.")
     machine_join_timeout: t.Duration = setting(900.0, "A VM that has not joined this long after its order is deleted.")
@@ -262,6 +267,16 @@ class Settings(WorkerShape):
     @property
     def elastic_pools(self) -> dict[str, Pool]:
         return {name: pool for name, pool in self.pools.items() if pool.flavor}
+
+    @property
+    def idle_factor(self) -> float:
+        """By how much `eagerness` lengthens the time for which an empty VM is kept."""
+        return float(1.75 ** (self.eagerness - USUAL_EAGERNESS))
+
+    @property
+    def spare_factor(self) -> float:
+        """By how much it enlarges the spare. That grows more slowly, since it orders VMs that no job needs yet."""
+        return float(1.2 ** (self.eagerness - USUAL_EAGERNESS))
 
     @property
     def shares_files(self) -> bool:

@@ -47,7 +47,8 @@ class Log:
 
 
 class Cluster:
-    def __init__(self) -> None:
+    def __init__(self, billing_period: float | None = None) -> None:
+        self._billing_period = billing_period
         self.now = 0.0
         self.queue: dict[Resources, Line] = {}
         self.slots: dict[str, Slot] = {}
@@ -76,8 +77,10 @@ class Cluster:
     def release(self, vm: str) -> None:
         since, cores, hourly = self._rented.pop(vm)
         self._paid -= cores
-        self.log.core_seconds += cores * (self.now - since)
-        self.log.cost += hourly * (self.now - since) / 3600
+        seconds, period = self.now - since, self._billing_period
+        billed = period * math.ceil(seconds / period) if period else seconds
+        self.log.core_seconds += cores * billed
+        self.log.cost += hourly * billed / 3600
 
     def open(self, worker: str, size: Resources, tier: float = 0, only_gpu_jobs: bool = False) -> None:
         """A job takes a slot of the lowest tier that fits, then with the fewest free cores, then the newest."""

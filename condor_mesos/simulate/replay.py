@@ -31,7 +31,7 @@ from condor_mesos.simulate.trace import Job
 
 def replay(jobs: Sequence[Job], scenario: Scenario) -> Log:
     """Jobs that no pool would run are left out. `min` and `number_of_wn_instances` are met before the first job."""
-    cluster = Cluster()
+    cluster = Cluster(scenario.settings.billing_period)
     daemon = Daemon(cluster, scenario, jobs[0].submit - scenario.boot - scenario.worker_start)
     return cluster.run(
         [job for job in jobs if not all(one.refusal for one in daemon.judge(job.request).values())], daemon
@@ -44,6 +44,7 @@ class Daemon:
     def __init__(self, cluster: Cluster, scenario: Scenario, start: float) -> None:
         self._cluster, self._scenario, self.next_at = cluster, scenario, start
         self._pools = next_vms_of(Cloud(hardware=scenario.hardware), {}, scenario.settings)
+        self._boot_times = dict.fromkeys(self._pools, scenario.boot)
         self._plan = Plan()
         self._names = map(str, itertools.count(1))
         self._vms: dict[str, Vm] = {}
@@ -79,14 +80,14 @@ class Daemon:
             Shape(repr(request), "", len(line.jobs), len(line.jobs), line.grew_at, self.judge(request))
             for request, line in self._cluster.queue.items()
         ]
-        reports = dict.fromkeys(self._cordoned, AgentReport(now))
+        reports, hardware = dict.fromkeys(self._cordoned, AgentReport(now)), self._scenario.hardware
         return Snapshot(
             agents=list(self._agents.values()),
             offers=self._offers,
             workers=list(self._workers.values()),
             condor=CondorView(now, math.inf, shapes, self._cluster.slots),
             stalls=self._plan.stalls,
-            cloud=Cloud(math.inf, list(self._vms.values()), self._scenario.hardware, reports=reports),
+            cloud=Cloud(math.inf, list(self._vms.values()), hardware, reports=reports, boot_times=self._boot_times),
             memory=self._plan.memory,
             timers=self._plan.timers,
         )

@@ -1,4 +1,4 @@
-"""A replay's figures, and its plot."""
+"""A replay's figures, and its plots."""
 
 import itertools
 import math
@@ -53,9 +53,7 @@ def plot(logs: Mapping[str, Log]) -> str:
     span = max(log.samples[-1].at for log in logs.values()) - start
     panels = {name: peaks(log.samples, start, span) for name, log in logs.items()}
     unit = next((unit for unit, seconds in UNITS.items() if span >= 3 * seconds), "seconds")
-    source = resources.files(__package__).joinpath("plot.svg").read_text()
-    template = jinja2.Environment(autoescape=True).from_string(source)
-    return template.render(
+    return template("plot.svg").render(
         panels=panels,
         cores=max(max(*paid, *busy) for paid, busy, _ in panels.values()),
         jobs=max(max(1, *idle) for _, _, idle in panels.values()),
@@ -63,3 +61,25 @@ def plot(logs: Mapping[str, Log]) -> str:
         span=span / UNITS[unit],
         unit=unit,
     )
+
+
+def plot_curves(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> str:
+    """SVG of waste against mean wait, with a line for each sweep."""
+    points = list(itertools.chain.from_iterable(curves.values()))
+    return template("sweep.svg").render(
+        curves=curves,
+        waits=ticks([point["mean_wait_seconds"] for point in points]),
+        wastes=ticks([100 * point["waste"] for point in points]),
+    )
+
+
+def ticks(values: Sequence[float]) -> list[float]:
+    """Round numbers at even steps, from at most the least of the values to above the greatest."""
+    rough = (max(values) - min(values)) / 6 or 1
+    power = 10.0 ** math.floor(math.log10(rough))
+    step = next(power * digit for digit in (1, 2, 5, 10) if power * digit >= rough)
+    return [step * n for n in range(math.floor(min(values) / step), math.floor(max(values) / step) + 2)]
+
+
+def template(name: str) -> jinja2.Template:
+    return jinja2.Environment(autoescape=True).from_string(resources.files(__package__).joinpath(name).read_text())

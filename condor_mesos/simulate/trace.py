@@ -1,4 +1,4 @@
-"""Jobs from a Standard Workload Format log, or from what `condor_history` prints. Either may be gzipped."""
+"""Jobs from a Standard Workload Format log, or from what `condor_history` or `sacct` prints. Each may be gzipped."""
 
 import gzip
 import io
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from condor_mesos.errors import TraceError
 from condor_mesos.planner.resources import MEMORY_QUANTUM, SMALLEST_JOB, Resources
 from condor_mesos.settings.units import count
+from condor_mesos.simulate import sacct
 
 MAX_BYTES = 256 * 1024**2
 MAX_JOBS = 1_000_000
@@ -36,7 +37,7 @@ ATTRIBUTES = {name.lower() for names in AMOUNTS.values() for name in names}
 ASSIGNMENT = re.compile(r"[A-Za-z_][\w.]*\s*=")
 NUMBER_LIKE = re.compile(r"[\d\s.,'\"]+")
 WRITE_A_NUMBER = "Write a number such as 1200.5, of at most 11 digits, with times in seconds"
-FORMATS = "Give an SWF log, or the output of `condor_history -long` or `condor_history -json`"
+FORMATS = "Give an SWF log, or the output of `condor_history -long`, `condor_history -json` or `sacct --parsable2`"
 TOO_LONG = "Cut it to a shorter period; for condor_history, use -limit, or -attributes as docs/scaling.md shows"
 
 
@@ -86,7 +87,11 @@ def parse(text: str) -> Iterator[Job | None]:
     first = next((line for _, line in lines(text) if line and not line.startswith((";", "#", "--"))), "")
     if first.startswith(("[", "{")):
         return (from_ad(ad, f"job {number}") for number, ad in enumerate(json_ads(text), 1))
-    return long_jobs(text) if ASSIGNMENT.match(first) else swf_jobs(text)
+    if ASSIGNMENT.match(first):
+        return long_jobs(text)
+    if sacct.HEADER.match(first):
+        return (one and job(one.submit, one.run, one.cpus, one.memory, 0, one.gpus) for one in sacct.records(text))
+    return swf_jobs(text)
 
 
 def lines(text: str) -> Iterator[tuple[int, str]]:
@@ -128,19 +133,25 @@ def swf_jobs(text: str) -> Iterator[Job | None]:
 
 
 def long_jobs(text: str) -> Iterator[Job | None]:
-    """Ads end at an empty line, or in a history file at a line of stars."""
+    """Ads end at an empty line, or in a history file at a line of stars.
+
+    An ad may give its cluster's value of an attribute and then the job's own, which counts. A cluster's ProcId is -1.
+    """
     ad: dict[str, str] = {}
+    repeated: set[str] = set()
     began = 0
     for at, line in lines(text + "\n\n"):
         if not line or line.startswith("***"):
             if began:
                 yield from_ad(ad, f"the job at line {began}")
-            ad, began = {}, 0
+            ad, repeated, began = {}, set(), 0
         elif ASSIGNMENT.match(line):
             name, _, value = line.partition("=")
             began, name = began or at, name.strip().lower()
-            if name in ad:
+            if name in repeated or (name == "procid" and ad.get(name, "-1") not in ("-1", value.strip())):
                 raise TraceError(f"line {at} repeats {line[:60]!r} within one job. Put an empty line between jobs")
+            if name in ad:
+                repeated.add(name)
             if name in ATTRIBUTES:
                 ad[name] = value.strip()
         elif not line.startswith(("#", "--")):

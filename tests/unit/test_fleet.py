@@ -96,6 +96,9 @@ def test_an_orphan_on_a_draining_vm_is_swept():
         (6 * HOUR, {}, 120),
         (100, {"machine_idle_timeout": "20m"}, 1200),
         (100, {"scale_down_delay": "10m"}, 370),
+        (100, {"eagerness": 0}, 10),
+        (100, {"eagerness": 7}, 190),
+        (100, {"eagerness": 10, "machine_idle_timeout": "1m"}, 60),
     ],
 )
 def test_the_idle_time_follows_the_settings_or_the_time_worked(worked, options, idles):
@@ -103,6 +106,21 @@ def test_the_idle_time_follows_the_settings_or_the_time_worked(worked, options, 
     while not world.plan.cordons:
         world.step()
     assert world.now - world.finished[0].ends_at == idles
+
+
+@pytest.mark.parametrize(("worked", "periods"), [(100, 1), (3300, 1), (3600, 2)])
+def test_an_idle_vm_goes_just_before_its_paid_period_ends(worked, periods):
+    world = busy(worked, billing_period="1h")
+    ordered_at = world.vms["vm-1"].ordered_at
+    assert world.run(ordered_at + periods * HOUR - 130 - world.now).agents["vm-1"].active
+    assert world.run(120).vms == {}
+
+
+def test_a_vm_that_is_only_paid_makes_way_for_jobs_that_need_its_cores():
+    world = World({"a": POOL, "b": {"flavor": "c8"}}, billing_period="1h", max_cores=8)
+    world.submit(seconds=60)
+    (job,) = world.run(600).submit(seconds=60, cpus=8)
+    assert job in world.run(400).finished
 
 
 @pytest.mark.parametrize("outage", [10 * 60, 3 * HOUR])

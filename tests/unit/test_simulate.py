@@ -37,6 +37,18 @@ ADS = [
 ]
 JSON = json.dumps(ADS, indent=2)
 LONG = "\n".join("".join(f"{name} = {value}\n" for name, value in ad.items()) for ad in ADS)
+SACCT = """JobID|Submit|Elapsed|ReqTRES
+7|1970-01-01T00:16:40|00:30:00|billing=2,cpu=2,mem=2G,node=1
+7.batch|1970-01-01T00:16:40|00:30:00|
+8|1970-01-01T00:16:45|00:00:00|cpu=1,mem=1G,node=1
+9_1|1970-01-01T02:16:40|15:00|cpu=8,mem=4096M,node=1
+"""
+SACCT_TABLE = """JobID                     Submit               Start                 End  ReqCPUS     ReqMem
+------------ ------------------- ------------------- ------------------- -------- ----------
+7            1970-01-01T00:16:40 1970-01-01T23:45:00 1970-01-02T00:15:00        2        1Gc
+8            1970-01-01T00:16:45             Unknown             Unknown        1        1Gn
+9            1970-01-01T02:16:40 1970-01-01T02:16:40 1970-01-01T02:31:40        8        4Gn
+"""
 JOBS = [trace.Job(1000, 1800, Resources(2, 2048, 1)), trace.Job(8200, 900, Resources(8, 4096, 1))]
 
 
@@ -85,6 +97,35 @@ def test_settings_files_are_compared_side_by_side(figures, simulate, tmp_path):
     lines = [line.split() for line in simulate(SWF, "--plot", "plot.svg", **configs).stdout.splitlines()]
     assert (lines[0], lines[1][-3:]) == (list(configs), ["2", "1", "2"])
     assert set(configs) <= set(ElementTree.parse(tmp_path / "plot.svg").getroot().itertext())
+
+
+def test_a_sweep_gives_what_each_eagerness_gives_alone_and_plots_them(figures, simulate, tmp_path):
+    jobs = "".join(swf(500 * number, 300) for number in range(10))
+    points = figures(jobs, "--sweep")
+    assert [point.pop("eagerness") for point in points] == list(range(11))
+    assert (points[5], points[9]) == (figures(jobs), figures(jobs, defaults="eagerness: 9"))
+    assert points[0]["waste"] < points[10]["waste"] and points[0]["mean_wait_seconds"] > points[10]["mean_wait_seconds"]
+    printed = simulate(jobs + swf(0, 5, 64), "--sweep", "--plot", "curve.svg", **{"[b]<ours>": "eagerness: 2"}).stdout
+    assert "With [b]<ours>, eagerness is 2. Jobs run: 10. Jobs that no pool could run: 1." in " ".join(printed.split())
+    assert printed.splitlines()[-1].split()[:2] == ["10", f"{points[10]['mean_wait_seconds']:.1f}"]
+    texts = set(ElementTree.parse(tmp_path / "curve.svg").getroot().itertext())
+    assert texts >= {"[b]<ours>", *map(str, range(11))}
+
+
+@pytest.mark.parametrize("values", [[120, 120], [0, 0.001], [-12.5, 643], [9.9, 73.4]])
+def test_the_axes_of_a_sweep_hold_every_point(values):
+    ticks = report.ticks(values)
+    assert ticks[0] <= min(values) and max(values) < ticks[-1] and len(ticks) < 10
+
+
+def test_whole_periods_are_billed_and_a_later_job_finds_the_vm_that_is_paid(figures):
+    result = figures(swf(0, 300) + swf(3000, 300), hourly="billing_period: 1h")
+    assert (result["boots"], result["paid_core_hours"], result["mean_wait_seconds"]) == (1, 2, 60)
+
+
+def test_the_idle_time_follows_the_boot_time(figures):
+    result = figures(swf(0, 300), "--boot-time", "10m")
+    assert result["paid_core_hours"] * 3600 == pytest.approx(2 * (600 + 300 + 300), abs=0.01)
 
 
 def test_the_plot_keeps_a_short_peak():
@@ -143,6 +184,9 @@ FORMS = {
     "-json": JSON,
     "-jsonl": "".join(json.dumps(ad) + "\n" for ad in ADS),
     "two lists": json.dumps(ADS[:1]) + json.dumps(ADS[1:]),
+    "a cluster's values first": LONG.replace("QDate", "ProcId = -1\nRequestCpus = 1\nProcId = 0\nQDate"),
+    "sacct --parsable2": SACCT,
+    "sacct --parsable": SACCT.replace("\n", "|\n") + "||||\n",
     "history file": LONG.replace("\n\n", "\n*** Offset = 0 ClusterId = 1\n"),
 }
 
@@ -152,6 +196,18 @@ FORMS = {
 def test_each_format_as_people_save_it_gives_the_same_jobs(tmp_path, form, saved):
     (tmp_path / "trace").write_bytes(AS_SAVED[saved](FORMS[form]))
     assert trace.read(tmp_path / "trace") == (JOBS, 1)
+
+
+@pytest.mark.parametrize("saved", ["clean", "BOM", "UTF-16", "CRLF", "gzip", "no last newline"])
+def test_the_table_of_sacct_gives_the_same_jobs(tmp_path, saved):
+    (tmp_path / "trace").write_bytes(AS_SAVED[saved](SACCT_TABLE))
+    assert trace.read(tmp_path / "trace") == (JOBS, 1)
+
+
+@pytest.mark.parametrize("gpus", ["gres/gpu=3", "gres/gpu:a100=2,gres/gpu:t4=1", "gres/gpu:a100=3,gres/gpu=3"])
+def test_sacct_gives_days_and_gpus_of_any_type(tmp_path, gpus):
+    (tmp_path / "trace").write_text(f"Submit|Elapsed|AllocTRES\n60|2-01:00:00|cpu=4,mem=1.50G,{gpus}\n")
+    assert trace.read(tmp_path / "trace").jobs == [trace.Job(60, 49 * 3600, Resources(4, 1536, 1, 3))]
 
 
 def test_jobs_of_one_second_are_in_the_order_of_their_ids(tmp_path):
@@ -179,6 +235,12 @@ REFUSED = [
     (LONG + "oops\n", "is not `Name = value`"),
     (LONG.replace("RequestCpus = 8", "RequestCpus = 8,0"), "RequestCpus"),
     (swf(0, 5, 64), "no job of trace runs"),
+    ("ProcId = 0\n" + LONG.replace("QDate", "ProcId = 1\nQDate"), "line 2 repeats 'ProcId = 1'"),
+    ("JobID|JobName|State\n1|a|COMPLETED\n", "a replay needs the column Submit"),
+    (SACCT.replace("ReqTRES", "Comment"), "a replay needs the jobs' cores"),
+    (SACCT + "10|1970\n", "line 6 has 2 fields, and the header has 4"),
+    (SACCT.replace("1970-01-01T02:16:40", "Ystday 02:16"), "Unset SLURM_TIME_FORMAT"),
+    (SACCT.replace("mem=2G,node=1", "+"), "cuts 'billing=2,cpu=2,+' short"),
 ]
 
 
@@ -207,6 +269,7 @@ def test_a_trace_past_a_limit_is_refused(simulate, monkeypatch, limit, content):
         (["--boot-time", "1h"], "", "shorter than machine_join_timeout (15m)"),
         (["--boot-time", "soon"], "", "such as 90 (seconds)"),
         (["--plot", "plot.png"], "", "ends in .svg"),
+        (["--sweep"], "{spare_cores: 0, machine_idle_timeout: 5m}", "eagerness changes nothing"),
         (["--config", "absent"], "", "Cannot read absent"),
     ],
 )

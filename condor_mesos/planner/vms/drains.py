@@ -6,16 +6,15 @@ from collections.abc import Collection, Container, Iterator, Mapping
 
 from condor_mesos.planner.profile import Profile
 from condor_mesos.planner.resources import NOTHING
-from condor_mesos.planner.snapshot import Drain
+from condor_mesos.planner.snapshot import Drain, Server
 from condor_mesos.planner.vms.decisions import Blame, Decision, Noted, Timer, Wake, draining, reopened
 from condor_mesos.planner.vms.fleet import Fleet, Member
+from condor_mesos.planner.vms.patience import idle_until, paid_until
 from condor_mesos.planner.vms.spare import Spare
 from condor_mesos.planner.workers.retirement import COLLECTOR_LAG, share_of
 from condor_mesos.settings.units import format_duration
 from condor_mesos.settings.window import parse_window
 
-# A VM may idle for a share of the time that it has worked, which bounds the share that is wasted.
-IDLE_SHARE, SHORTEST_IDLE, LONGEST_IDLE = 0.02, 60, 120
 CANCEL_AFTER = 30  # Seconds, in which a corrected submit can still take over a VM that is booting.
 
 
@@ -83,10 +82,12 @@ def idle(
     free: int,
     needed: Container[str],
     going: Container[str],
+    crowded: bool,
 ) -> Iterator[Decision]:
     """VMs that have had no job for their idle time, but for those that `min`, the spare or waiting jobs need.
 
     `free` is the number of free cores that count as spare, and `going` are the workers that this pass retires.
+    If the pools are `crowded`, jobs wait for the quota that these VMs hold, so none stays only for being paid.
     """
     ripe = []
     for one in fleet.members:
@@ -108,6 +109,8 @@ def idle(
             continue
         elif fleet.now < kept_until[name]:
             yield Wake(kept_until[name])
+        elif not crowded and fleet.now < (paid := paid_until(one.vm, fleet.now, fleet)):
+            yield Wake(paid)
         elif cores and spare.is_worth(cores, free - cores):
             yield Wake(fleet.now + spare.seconds_left())
         else:
@@ -128,6 +131,8 @@ def unneeded(fleet: Fleet, unused: Collection[str], spare: Spare, free: int) -> 
         since = math.inf if started_at >= since - COLLECTOR_LAG else since
         until = since + max(CANCEL_AFTER, fleet.settings.machine_idle_timeout or 0)
         until, cores = max(until, one.vm.ordered_at + fleet.settings.scale_down_delay), spare.cores_in(next_vm.profile)
+        if one.vm.server is Server.PRESENT:
+            until = max(until, paid_until(one.vm, fleet.now, fleet))
         yield from (Timer("unneeded_since", one.vm.name, since), Wake(until))
         wanted = staying[next_vm.name] <= next_vm.pool.min or (cores and spare.is_worth(cores, free - cores))
         if fleet.now >= until and not wanted:
@@ -141,8 +146,7 @@ def idle_spell(one: Member, fleet: Fleet) -> tuple[float, float]:
     slots = (fleet.snapshot.condor.slots.get(worker.name) for worker in one.workers)
     since = fleet.snapshot.timers.idle_since.get(one.vm.name, fleet.now)
     since = max([since, *(slot.changed_at for slot in slots if slot)])
-    earned = min(max(IDLE_SHARE * (since - one.vm.ordered_at), SHORTEST_IDLE), LONGEST_IDLE)
-    return since, since + (fleet.settings.machine_idle_timeout or earned)
+    return since, idle_until(one.vm, since, fleet)
 
 
 def is_unused(one: Member, fleet: Fleet, going: Container[str]) -> bool:

@@ -14,6 +14,8 @@ from condor_mesos.settings import Settings
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 120, 3600
 FORGIVEN_AFTER = 3 * 3600
+ASSUMED_BOOT = 120  # Seconds, until a pool's first VM has joined.
+SHORTEST_BOOT = 30  # With less, a VM could go between two steps of a workflow.
 FIRST_NOTES = {Server.PENDING: VmNote(), Server.PRESENT: VmNote(found=True), Server.GONE: VmNote()}
 
 
@@ -118,6 +120,9 @@ class Fleet:
     @functools.cached_property
     def _by_name(self) -> dict[str, Member]:
         return {one.vm.name: one for one in self.members}
+
+    def boot_time(self, pool: str) -> float:
+        return max(SHORTEST_BOOT, self.cloud.boot_times.get(pool, ASSUMED_BOOT))
 
     def failing_zones(self, next_vm: NextVm) -> dict[str, Backoff]:
         """The first release stored one back-off for all of a pool's zones."""

@@ -56,6 +56,7 @@ class Growth:
         self.next_vms = {one.profile.key: one for one in fleet.next_vms.values()}  # By profile.
         self.orders: list[Order] = []
         self.capped: list[Shape] = []  # With jobs that a limit keeps from their VMs.
+        self.crowded = False  # Jobs would get a VM if those of other pools went.
         self.workers = 0  # That the VMs on their way will get.
         self._coming: list[Room] = []  # One for each VM.
         self._coming_in: defaultdict[str, set[str]] = defaultdict(set)  # By pool, their zones.
@@ -197,6 +198,7 @@ class Growth:
                 jobs -= self._fill(self.commit(next_vm, reason), request, jobs, most_workers)
         if not jobs:
             return 0, None
+        self.crowded |= any(type(why) in (reasons.MaxCores, reasons.QuotaUsedUp) for why in obstacles)
         return jobs, reasons.joined(obstacles) if obstacles else reasons.WorkerTooLarge(holder="a VM holds")
 
     def _barely_fits(self, next_vm: NextVm, request: Resources) -> Reason | None:

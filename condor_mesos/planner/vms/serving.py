@@ -55,7 +55,8 @@ class CloudPass(Pass):
             needed = self.needed_hosts()
             if fleet.shrinking and (unused := growth.unused()) and all(map(self.is_judged, self.view.shapes)):
                 fleet.commit(drains.unneeded(fleet, unused, self.spare_target, free))
-            fleet.commit(drains.idle(fleet, self.by_agent, self.spare_target, free, needed, plan.retirements))
+            going = plan.retirements
+            fleet.commit(drains.idle(fleet, self.by_agent, self.spare_target, free, needed, going, growth.crowded))
             if fleet.shrinking:
                 fleet.commit(drains.outdated(fleet, len(growth.orders), needed))
             self.keep_spare_workers(needed)

@@ -9,10 +9,11 @@ from condor_mesos.planner.resources import Resources
 from condor_mesos.planner.vms.fleet import Fleet, Member
 from condor_mesos.planner.vms.pools import NextVm
 
-FADE = 300  # Seconds in which an arrival's weight falls to 1/e.
-# The spare is SCALE * load ** POWER: none for a lone job, and less for each job as their stream evens out.
+BOOTS_TO_FADE = 2.5  # In this many boot times, an arrival's weight falls to 1/e.
+# On the default `eagerness`, the spare is SCALE * load ** POWER, up to MOST.
+# That is none for a lone job, and less for each job as their stream evens out.
 SCALE, POWER, MOST = 0.7, 0.8, 32
-QUIET = math.exp(-2)  # The load, 10 minutes after a lone job, at which a fixed `spare_cores` lapses.
+QUIET = math.exp(-2)  # The load, five boot times after a lone job, at which a fixed `spare_cores` lapses.
 MEMORY_PER_CORE = 1024  # A free core with less is of little use.
 
 
@@ -27,6 +28,8 @@ class Spare(NamedTuple):
     fixed: int | None  # The setting `spare_cores`.
     load: float  # As of now.
     arrivals: Arrivals
+    fade: float  # Seconds in which the load falls to 1/e.
+    scale: float  # The cores that a load of 1 would get.
 
     def cores_in(self, profile: Profile) -> int:
         """How many of an empty VM's cores count."""
@@ -39,8 +42,8 @@ class Spare(NamedTuple):
 
     def seconds_left(self) -> float:
         """Until fewer cores are wanted, if no job arrives."""
-        floor = QUIET if self.fixed else (self.wanted / SCALE) ** (1 / POWER)
-        return FADE * math.log(self.load / floor) + 1
+        floor = QUIET if self.fixed else (self.wanted / self.scale) ** (1 / POWER)
+        return self.fade * math.log(self.load / floor) + 1
 
     def empty_members(self, fleet: Fleet) -> list[Member]:
         """Those of the cheapest pool, which keep a worker ready for as long as a spare is wanted."""
@@ -60,22 +63,24 @@ def free_cores(rooms: Iterable[tuple[str, Resources]], profiles: Mapping[str, Pr
 
 def spare_of(fleet: Fleet) -> Spare:
     sources = [one for one in fleet.next_vms.values() if one.general and usable(one.profile.total)]
-    arrivals, fixed = arrivals_for(sources, fleet), fleet.settings.spare_cores
-    load = arrivals.load * math.exp(min(0, arrivals.last_at - fleet.now) / FADE)
+    fixed, factor = fleet.settings.spare_cores, fleet.settings.spare_factor
+    fade = BOOTS_TO_FADE * fleet.boot_time(sources[0].name if sources else "")
+    arrivals = arrivals_for(sources, fleet, fade)
+    load = arrivals.load * math.exp(min(0, arrivals.last_at - fleet.now) / fade)
     if not sources:
         wanted = 0
     elif fixed is None:
-        wanted = min(MOST, int(SCALE * load**POWER))
+        wanted = int(factor * min(MOST, SCALE * load**POWER))
     else:
         wanted = fixed if load > QUIET else 0
-    return Spare(wanted, sources, fixed, load, arrivals)
+    return Spare(wanted, sources, fixed, load, arrivals, fade, factor * SCALE)
 
 
-def arrivals_for(sources: Sequence[NextVm], fleet: Fleet) -> Arrivals:
+def arrivals_for(sources: Sequence[NextVm], fleet: Fleet, fade: float) -> Arrivals:
     """Jobs count if the cheapest VM would run them. Those of one second count as one, however many they are."""
     load, last_at = fleet.snapshot.timers.load, fleet.snapshot.timers.arrived_at
     for shape in fleet.snapshot.condor.shapes if sources else ():
         gap, verdict = shape.grew_at - last_at, sources[0].verdict(shape)
         if gap > 0 and shape.demand and verdict and not verdict.refusal:
-            load, last_at = load * math.exp(-gap / FADE) + min(gap, 1), shape.grew_at
+            load, last_at = load * math.exp(-gap / fade) + min(gap, 1), shape.grew_at
     return Arrivals(load, last_at)

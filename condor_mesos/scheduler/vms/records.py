@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import statistics
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -84,7 +85,12 @@ class VmRecords:
         if not (settings.elastic_pools or cloud.vms or self._ordered or self._state.memory.notes):
             return None
         vms = {vm.name: vm for vm in (*self._ordered.values(), *cloud.vms)}
-        return replace(cloud, vms=sorted(vms.values(), key=lambda vm: vm.ordered_at), reports=dict(self._reports))
+        return replace(
+            cloud,
+            vms=sorted(vms.values(), key=lambda vm: vm.ordered_at),
+            reports=dict(self._reports),
+            boot_times={pool: statistics.median(boots) for pool, boots in self._state.boots.items() if boots},
+        )
 
     def record(self, plan: Plan, now: float) -> None:
         """Only the names of orders are stored: the next leader finds each either in Heat, or never to arrive there."""
