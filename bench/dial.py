@@ -67,7 +67,7 @@ def compare(name: str, jobs: Sequence[trace.Job]) -> Iterator[Row]:
 
 
 def eagerness() -> list[Row]:
-    """The dial's steps were tuned on the first half of each load's jobs, so the second half is reported apart."""
+    """The dial's steps were tuned on the first half of the seeded loads, so the second half is reported apart."""
     rows: list[Row] = []
     for name, jobs in loads():
         rows += [*compare(name, jobs), *compare(f"{name}, second half", jobs[len(jobs) // 2 :])]
