@@ -112,7 +112,9 @@ class LocalPool:
         (self.shared / name).touch()
 
     def start_times(self):
-        return [(job, float(at)) for job, at in map(str.split, (self.shared / "starts").read_text().splitlines())]
+        """A job whose submit file sets another environment has a blank id."""
+        lines = (line.partition(" ") for line in (self.shared / "starts").read_text().splitlines())
+        return [(job, float(at)) for job, _, at in lines]
 
     def starts(self):
         """How often each job has begun, by its own account."""
