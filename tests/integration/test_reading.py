@@ -87,7 +87,8 @@ def test_thousands_of_requests_that_fit_nothing_and_a_flood_of_questions_hold_up
         for asker in askers:
             asker.join()
     assert max(answers) == 101
-    wait_for(lambda: len(pool.status()["waiting"]) == 3000)
+    # A request waits under another code until its turn has come to be compared with the workers.
+    wait_for(lambda: [group["code"] for group in pool.status()["waiting"]] == ["no_match"] * 3000)
     shown = pool.run("condor-mesos", "status")
     assert len(shown.splitlines()) <= 24 and "2,996 more groups" in shown
 
