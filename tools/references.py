@@ -13,7 +13,8 @@ ROOT = Path(__file__).parent.parent
 INTRODUCTION = """# Parameters
 
 `make docs` generates this page from `heat/templates/cluster.yaml`. A parameter left blank in an environment file takes
-its default. One marked *fixed* must not change once the stack exists: `deploy` refuses, and a plain
+its default, except for those that [an existing stack keeps](upgrade.md#a-new-release).
+One marked *fixed* must not change once the stack exists: `deploy` refuses, and a plain
 `openstack stack update` would break the cluster. [Deploying](deploy.md#change-the-cluster) says
 which changes stop a server.
 """

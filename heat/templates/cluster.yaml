@@ -221,7 +221,7 @@ parameters:
     type: string
     description: >-
       A Docker image with HTCondor and a shell. Each agent makes the default one from its own system.
-      Blank, HTCondor's own from Docker Hub.
+      With `""`, HTCondor's own from Docker Hub.
     default: localhost/condor-mesos-worker
   settings:
     type: json
