@@ -9,6 +9,7 @@ import re
 import secrets
 import socket
 import uuid
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
@@ -153,7 +154,9 @@ class Pool(BaseModel):
         }
 
     def user_environment(self) -> dict[str, str]:
-        return self.environment() | {
+        """The XDG folders follow HOME, since a job that copies the environment cannot reach the caller's."""
+        kept = {name: value for name, value in self.environment().items() if not fnmatchcase(name, "XDG_*_HOME")}
+        return kept | {
             "HOME": str(self.home),
             "CONDOR_CONFIG": str(self.condor_config),
             f"{PREFIX}CONFIG": str(self.settings_file),

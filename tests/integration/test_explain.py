@@ -32,8 +32,9 @@ def answer(pool, job, code):
 def following(pool, *command):
     """Gives a function that returns what the command has printed so far."""
     path = pool.folder / f"{command[0]}.txt"
+    arguments = ["env", "--default-signal=INT", *CLI, *command]  # A run in the background inherits an ignored Ctrl-C.
     with path.open("w") as output:
-        process = subprocess.Popen([*CLI, *command], env=pool.pool.user_environment(), stdout=output)
+        process = subprocess.Popen(arguments, env=pool.pool.user_environment(), stdout=output)
     try:
         yield path.read_text
     finally:

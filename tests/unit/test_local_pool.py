@@ -1,4 +1,4 @@
-"""The ports of local pools."""
+"""What a local pool does without its services."""
 
 import socket
 
@@ -20,3 +20,10 @@ def test_a_failed_start_shows_the_cause_above_a_stack_trace(tmp_path):
     frames = "    @     0x7f8edc8a81c9  process::initialize()\n" * 12
     failed.write("log/mesos-master.log", f"Failed to bind on {HOST}:29247: Address already in use\n{frames}")
     assert "Address already in use" in str(processes.failure(failed, "mesos-master", "ended as it started"))
+
+
+def test_the_callers_xdg_folders_do_not_outlive_its_home(tmp_path, monkeypatch):
+    for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR"):
+        monkeypatch.setenv(name, "/elsewhere")
+    environment = Pool.create(tmp_path).user_environment()
+    assert {name for name, value in environment.items() if value == "/elsewhere"} == {"XDG_RUNTIME_DIR"}
