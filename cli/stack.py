@@ -162,6 +162,8 @@ def deploy(
         update.drain(drain_timeout, click.echo)
     update.apply(credential, click.echo)
     welcome(request.stack)
+    if update.renews_workers:
+        click.echo("Running agents need a few minutes for the change. Until then, a new job may get an old worker.")
     if update.brings_new_code:
         click.echo("The stack has other code than before. `condor-mesos upgrade` puts it on the running nodes.")
 

@@ -24,13 +24,14 @@ class Findings(NamedTuple):
 def check(request: Request) -> Findings:
     checks = Checks(request)
     problems = [*parameters.faults(request.values)]
+    warnings = [] if problems else checks.warnings()  # Faulty values would give false ones.
     for one in (checks.login, checks.machines, checks.network, checks.data_volume, checks.quota, checks.constraints):
         try:
             if one != checks.constraints or not problems:  # Heat would repeat one of them, less clearly.
                 problems += one()
         except CloudError as error:
             problems.append(str(error))
-    return Findings([*dict.fromkeys(problems)], [*checks.warnings()])
+    return Findings([*dict.fromkeys(problems)], [*warnings])
 
 
 def missing(parameter: str, value: str, choices: Iterable[str]) -> str:

@@ -47,7 +47,8 @@ def finish(stack: Stack, state: StackState) -> None:
     if state.status not in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
         raise DeployError(
             f"The stack ended as {state.status}.\n{progress.explain(stack, state)}\n"
-            "Mend the cause and deploy again, or remove the stack with `condor-mesos destroy`."
+            "Mend the cause and deploy again, or remove the stack with `condor-mesos destroy`. "
+            "Until then, new elastic VMs may fail in the same way."
         )
 
 
@@ -109,6 +110,7 @@ class Update:
         self._keep_credential()
         hidden = request.hidden_before()
         self.preview: Preview = changes.preview(self._before, request.values, request.schema, self._replaced, hidden)
+        self.renews_workers = any(self._before[name] != request.values[name] for name in ("packages", "shared_mounts"))
         self.brings_new_code = request.brings_new_code()
         self._drained: list[tuple[Client, str]] = []
         self._serving = self._state.status != "CREATE_FAILED" or answers(stack)  # Its nodes go on trying.

@@ -39,8 +39,8 @@ def system() -> tuple[str, str]:
     return found
 
 
-def install(*packages: str) -> None:
-    """Those that are missing, so a prebuilt image needs no network."""
+def install(*packages: str, beside: Sequence[str] = ()) -> None:
+    """Those that are missing, so a prebuilt image needs no network. They must not conflict with any in `beside`."""
     status = ("dpkg-query", "--show", "--showformat=${db:Status-Status}")
     if missing := [package for package in packages if host.attempt(*status, package).stdout != "installed"]:
         system()
@@ -49,7 +49,7 @@ def install(*packages: str) -> None:
             host.attempt("dpkg", "--configure", "--pending")  # After a power cut.
             exact = ("-o", "APT::Cmd::Pattern-Only=true")  # Or a name with a dot could match other packages.
             command = (*APT, *exact, "-o", "Dpkg::Options::=--force-confold", "install", "--no-install-recommends")
-            host.run(*command, "--simulate", *missing)  # A wrong name fails here, and is not tried again.
+            host.run(*command, "--simulate", *missing, *beside)  # A wrong name fails here, and is not tried again.
             download(*command, "--download-only", *missing)
             host.run(*command, "-o", "APT::Keep-Downloaded-Packages=false", *missing)
 

@@ -25,6 +25,7 @@ JOB_TOOLS = (
     *("ca-certificates", "curl", "git", "openssh-client", "rsync", "wget"),
     *("bzip2", "unzip", "xz-utils", "zip", "zstd", "bc", "file", "less", "procps", "time", "tzdata"),
 )
+NODE_SERVICES = ("docker.io", "apparmor", "dnsmasq-base", "nftables", "haproxy", "nfs-kernel-server", "squid")
 
 
 def unpack(*components: cache.Component) -> None:
@@ -90,7 +91,8 @@ def install_job_tools(_: Software) -> None:
 
 
 def install_packages(software: Software) -> None:
-    apt.install(*software.packages)
+    """apt would remove what they conflict with. The schedd node checks for the agents too, as `deploy` waits for it."""
+    apt.install(*software.packages, beside=(*JOB_TOOLS, *NODE_SERVICES))
 
 
 def install_micromamba(software: Software) -> None:

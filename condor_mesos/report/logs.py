@@ -38,7 +38,8 @@ def alternatives(report: Report, name: str) -> str:
     if any(agent.hostname == name for agent in snapshot.agents):
         return "That machine has joined, and has had no worker lately."
     if snapshot.cloud and any(vm.name == name for vm in snapshot.cloud.vms):
-        return f"That VM has not been given up yet; until then, use `openstack console log show {name}`."
+        server = f"$(openstack server list --name {name} -f value -c ID)"  # Its name starts with the stack's.
+        return f"That VM has not been given up yet; until then, use `openstack console log show {server}`."
     if nearest := difflib.get_close_matches(name[:100], [*hosts, *(one.name for one in report.failures)], 1, 0.85):
         return f"Did you mean {nearest[0]}?"
     return (

@@ -157,7 +157,8 @@ class Explainer:
             return replace(answer, advice=f"Just wait: a boot usually takes minutes, and {limit}")
         usual, age = min(times, key=lambda time: (time[0] < time[1], abs(time[0] - time[1])))
         if age > usual:
-            return replace(answer, advice=f"Just wait: the usual {about(usual)} are over, and {limit}")
+            look = "`condor-mesos logs VM` says how to see whether its set-up fails"
+            return replace(answer, advice=f"Just wait: the usual {about(usual)} are over, and {limit}. {look}")
         advice = f"Just wait: the first is expected in about {about(usual - age)}, as recent boots took {about(usual)}"
         return replace(answer, advice=advice, expected_seconds=round(usual - age))
 

@@ -71,8 +71,9 @@ class Client:
         if self._fingerprint:
             raise UnavailableError(f"No scheduler leads ({found}). Check the masters, and that allowed_cidrs has you.")
         raise UnavailableError(
-            f"No scheduler leads ({found}). Start `condor-mesos run`, point --config at its settings, give --stack, "
-            "or for a local pool use `condor-mesos local exec --dir DIR -- COMMAND`."
+            f"No scheduler leads ({found}). For a cluster on a cloud, give --stack, and for a local pool use "
+            "`condor-mesos local exec --dir DIR -- COMMAND`. Start `condor-mesos run` and point --config at its "
+            "settings only for a scheduler of your own."
         )
 
     def _probe(self, url: str) -> str:

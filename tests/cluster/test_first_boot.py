@@ -82,7 +82,7 @@ def the_nodes_install_themselves_through_the_mirrors_outages(site, mirror):
 
 
 def a_job_brings_a_vm_from_zero_and_runs_in_an_image_of_that_vms_system(site):
-    facts = "grep ^VERSION_CODENAME= /etc/os-release; condor_version; gcc --version"
+    facts = "grep ^VERSION_CODENAME= /etc/os-release; echo zone=$TZ; condor_version; gcc --version"
     site.submit(
         "first",
         f"set -e; {facts}; type {TOOLS} >&2; ls /.dockerenv >&2; apptainer --version >&2\n"
@@ -113,7 +113,7 @@ def a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_packag
         site.set(packages=[*image.FOR_TESTS], root_only_addresses=[STAND_IN])
         site.set(mirror="http://mirror.invalid", proxy=mirror.url)
         site.set(settings={"machine_idle_timeout": "1h"})  # Later steps would otherwise wait for another VM.
-        output(site.deploy())
+        assert "may get an old worker" in output(site.deploy())
         site.prompt_nodes()
         wait_for(lambda: [one["state"] for one in site.status().get("workers", [])] == ["retiring"], 400, interval=2)
         assert output(vm.run("setpriv", "--reuid=20000", "sh", "-c", reach)) == "closed"
@@ -158,6 +158,12 @@ def a_package_that_does_not_exist_fails_the_update_at_once_and_is_named(site):
     assert "step 'install `packages`' failed" in said and "libnothing.dev" in said
 
 
+def a_package_that_would_remove_docker_is_refused(site):
+    site.set(packages=["libgsl-dev", "podman-docker"])
+    said = refusal(site.deploy())
+    assert "step 'install `packages`' failed" in said and "podman-docker" in said
+
+
 @pytest.mark.timeout(2400)
 def test_the_defaults_from_a_bare_system(story):
     story(
@@ -168,4 +174,5 @@ def test_the_defaults_from_a_bare_system(story):
         the_default_image_runs_a_container_that_was_built_on_the_schedd_node,
         upgrades_of_the_system_restart_none_of_our_services,
         a_package_that_does_not_exist_fails_the_update_at_once_and_is_named,
+        a_package_that_would_remove_docker_is_refused,
     )

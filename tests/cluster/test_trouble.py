@@ -77,6 +77,13 @@ def test_check_names_every_problem_before_anything_is_created(site, small_quota)
     assert (site.stack(), site.inventory(), site.credentials()) == (None, before, [credential.id])
 
 
+def test_a_faulty_value_brings_no_false_warning(site):
+    site.set(packages=["R-base"], number_of_slaves=0, pools={"cpu": {"flavor": "m1.large", "max": 1}})
+    site.set(ssh_key_name="test", server_image="prebuilt")
+    found = json.loads(site.cli("check", "--json").stdout)
+    assert ("R-base" in found["problems"][0], found["warnings"]) == (True, [])
+
+
 def test_the_commands_log_in_as_the_openstack_command_does(site):
     site.set(**BLANK | SMALLEST)
     bare = {name: value for name, value in site.environment.items() if not name.startswith("OS_")}

@@ -107,6 +107,16 @@ def test_a_job_that_forbids_transfer_is_told_what_needs_it(pool, commands, accep
     assert ("WARNING" in result.stderr) == ("output" in commands)
 
 
+@pytest.mark.parametrize(("commands", "warned"), [({}, True), ({"transfer_executable": False}, False)], ids=str)
+def test_a_job_that_would_copy_a_program_out_of_its_environment_is_warned(pool, commands, warned):
+    program = pool.pool.home / "copied/bin/true"
+    pool.run("install", "-D", "/bin/true", program)
+    plain = {"executable": program, "initialdir": pool.pool.home, "should_transfer_files": "YES", "hold": True}
+    result = pool.attempt("condor_submit", stdin=pool.description(**plain | commands))
+    pool.attempt("condor_rm", "-all")
+    assert (result.returncode, "add transfer_executable = false" in result.stderr) == (0, warned), result.stderr
+
+
 def test_no_edit_of_a_job_or_a_factory_keeps_other_jobs_from_getting_workers(pool):
     too_large = {"request_cpus": 64}
     factory = pool.submit(jobs=100, max_materialize=2, **too_large)
