@@ -15,6 +15,12 @@ def lets_plain_go_on(job):
         job.go()
 
 
+def waits_for_its_limit(job):
+    """On cgroups v1, HTCondor starts a job, then limits its memory, and then logs that it runs."""
+    yield lambda: "Job executing" in (job.control / "log").read_text()
+    job.go()
+
+
 CASES = [
     Case(
         "A command that needs transfer, in a shared folder",
@@ -73,8 +79,9 @@ CASES = [
     ),
     Case(
         "More memory than `request_memory`",
-        "",
-        "exec dd if=/dev/zero of=/dev/null bs=300M count=1 status=none",
+        "log = $(drop)/../log",
+        "pause; exec dd if=/dev/zero of=/dev/null bs=300M count=1 status=none",
+        act=waits_for_its_limit,
         ours={"end": "held 34"},
     ),
     Case(
