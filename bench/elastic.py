@@ -45,5 +45,5 @@ def first_call_after(site: Site, moment: float) -> float:
     """The leader logs this line just before it sends the update."""
     journal = output(site.node("master-0").run("journalctl", "--unit=condor-mesos", "--output=json"))
     entries = (json.loads(line) for line in journal.splitlines())
-    times = (int(entry["__REALTIME_TIMESTAMP"]) / 1e6 for entry in entries if "Asking Heat" in entry["MESSAGE"])
+    times = (int(entry["__REALTIME_TIMESTAMP"]) / 1e6 for entry in entries if "Asking the cloud" in entry["MESSAGE"])
     return min(at for at in times if at > moment)

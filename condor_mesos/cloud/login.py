@@ -4,6 +4,7 @@ import contextlib
 import getpass
 import os
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,14 @@ import openstack.exceptions
 from heatclient import exc as heat_errors
 from heatclient.client import Client
 
-from condor_mesos.cloud.provider import RefusedError
+from condor_mesos.cloud.provider import LoginError, RefusedError, UnansweredError
+from condor_mesos.cloud.retries import RetryPolicy
 from condor_mesos.errors import Advice, CloudError
 from condor_mesos.node.document import Document
 
 TIMEOUT = 120
 HOW = "Source your OpenStack RC file, or give --os-cloud a name from your clouds.yaml."
+REFUSALS = (400, 403, 409, 412, 413)  # The statuses with which Nova, Neutron and Cinder turn a request down.
 
 
 class MissingError(CloudError):
@@ -29,10 +32,6 @@ class MissingError(CloudError):
 
 class AmbiguousError(CloudError):
     """Several things have that name."""
-
-
-class LoginError(CloudError):
-    """The cloud rejects the login."""
 
 
 class Session:
@@ -61,10 +60,12 @@ def log_in(cloud: str | None = None) -> Session:
         config = openstack.config.OpenStackConfig(pw_func=ask_password)
         if not cloud and not os.environ.get("OS_AUTH_URL"):
             raise LoginError(f"No cloud login was found. {HOW}")
-        return Session(openstack.connection.Connection(config=config.get_one(cloud or None, api_timeout=TIMEOUT)))
+        connection = openstack.connection.Connection(config=config.get_one(cloud or None, api_timeout=TIMEOUT))
+        RetryPolicy().apply(connection.session.session)
+        return Session(connection)
 
 
-def as_master(document: Document, ca: Path | None) -> Session:
+def as_master(document: Document, ca: Path | None, retries: RetryPolicy | None = None) -> Session:
     """With the stack's application credential, and nothing from the environment."""
     auth = {f"application_credential_{key}": value.get_secret_value() for key, value in document.credential.items()}
     options = {"region_name": document.code.get("region_name"), "cacert": ca and str(ca), "api_timeout": TIMEOUT}
@@ -76,6 +77,7 @@ def as_master(document: Document, ca: Path | None) -> Session:
             load_yaml_config=False,
             **options,
         )
+        (retries or RetryPolicy()).apply(connection.session.session)
     try:
         return Session(connection)
     except (LoginError, MissingError):
@@ -113,7 +115,21 @@ def asking(purpose: str) -> Iterator[None]:
         openstack.exceptions.SDKException,
         heat_errors.BaseException,
     ) as error:
-        raise CloudError(f"Cannot {purpose}: {text_of(error)}") from None
+        kind = RefusedError if getattr(error, "status_code", None) in REFUSALS else CloudError
+        raise kind(f"Cannot {purpose}: {text_of(error)}") from None
+
+
+@contextlib.contextmanager
+def sending(purpose: str, key: str) -> Iterator[None]:
+    """For an update of a group, which has `key` once the update has landed."""
+    began = time.monotonic()
+    try:
+        with asking(purpose):
+            yield
+    except (LoginError, RefusedError):
+        raise
+    except CloudError as error:
+        raise UnansweredError(str(error), key, time.monotonic() - began) from None
 
 
 def text_of(error: Exception) -> str:

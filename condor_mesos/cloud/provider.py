@@ -10,6 +10,10 @@ from condor_mesos.planner.snapshot import Hardware, Vm
 from condor_mesos.settings import Pool
 
 
+class LoginError(CloudError):
+    """The cloud rejects the login."""
+
+
 class RefusedError(CloudError):
     """The cloud read the request and will not do it, so nothing has changed."""
 
@@ -18,13 +22,19 @@ class RefusedError(CloudError):
         return vm in str(self)
 
 
+class UnansweredError(CloudError):
+    """An update timed out or broke off after so many `seconds`. It may yet land, and its group then has `key`."""
+
+    def __init__(self, message: str, key: str, seconds: float) -> None:
+        super().__init__(message)
+        self.key, self.seconds = key, seconds
+
+
 @dataclass(frozen=True)
 class GroupState:
-    """The group, as Heat has it."""
-
-    vms: Mapping[str, Vm]  # Those of its template, with Heat's errors.
-    built: frozenset[str] = frozenset()  # Those whose server Heat has made.
-    key: str = ""  # An update goes through only if this has not changed since the state was read.
+    vms: Mapping[str, Vm]  # Its members, with the cloud's errors.
+    built: frozenset[str] = frozenset()  # Those whose server has been made.
+    key: str = ""  # It changes when anyone else has written to the group. A group that is not in use has none.
     busy: bool = False
     failed: bool = False
     raw: Any = field(default=None, repr=False)
@@ -40,8 +50,8 @@ class Instance(NamedTuple):
     scheduling: bool = False  # Nova lists it, but has yet to find it a host, and does not count it in the quota's use.
 
 
-class Provider(Protocol):
-    """It keeps the VMs as one group, which every update replaces as a whole."""
+class Group(Protocol):
+    """Some of the VMs. An update of a group costs the cloud nothing for the VMs of the others."""
 
     def read(self) -> GroupState: ...
 
@@ -54,7 +64,12 @@ class Provider(Protocol):
     def clear_failure(self, state: GroupState, name: str) -> None:
         """Clears a member's failure, for which a user's update of the stack would delete it."""
 
-    def instances(self, state: GroupState) -> Mapping[str, Instance]: ...
+
+class Provider(Protocol):
+    def groups(self) -> Mapping[str, Group]:
+        """Each round begins with this, in which the provider looks for what has changed."""
+
+    def instances(self, states: Collection[GroupState]) -> Mapping[str, Instance]: ...
     def hardware(self, pools: Mapping[str, Pool]) -> Mapping[str, Hardware]: ...
     def quota(self) -> Quota: ...
     def console(self, instance: Instance) -> str: ...

@@ -8,7 +8,9 @@ MODULES: dict[str, tuple[str, ...]] = {
     **{name: (f"settings.{name}",) for name in ("knobs", "units", "window")},
     "setting_types": ("settings.types",),
     "settings_file": ("settings.file",),
-    **{f"cloud.{name}": (f"cloud.heat.{name}",) for name in ("group", "members", "stack")},
+    "cloud.group": ("cloud.heat.group", "cloud.compute", "cloud.servers"),
+    "cloud.members": ("cloud.heat.members", "cloud.marks"),
+    "cloud.stack": ("cloud.heat.stack",),
     "cloud.roll": ("cloud.provider",),
     **{f"planner.{name}": (f"planner.workers.{name}",) for name in ("fairness", "retirement", "starvation")},
     **{f"planner.{name}": (f"planner.vms.{name}",) for name in ("drains", "growth", "pools", "spare")},
@@ -37,9 +39,9 @@ def moved(home: str, names: str) -> dict[str, str]:
 
 # By released module, the names that have changed, need an adapter, or have left a module that is still there.
 NAMES: dict[str, dict[str, str]] = {
-    "cloud.group": {"Raw": "cloud.heat.group.HeatDetails"},
-    "cloud.members": {"Makings": "cloud.heat.members.ServerSpec"},
-    "cloud.roll": {"Roll": "cloud.provider.GroupState", "Group": "cloud.provider.Provider"},
+    "cloud.group": {"Raw": "cloud.heat.group.HeatDetails", "HeatGroup": "compat.heat.HeatGroup"},
+    "cloud.members": {"Makings": "cloud.compute.ServerSpec"},
+    "cloud.roll": {"Roll": "cloud.provider.GroupState", "Group": "compat.reconciler.Group"},
     "cloud.stack": {"State": "cloud.heat.stack.StackState"},
     "condor.demand": moved("condor.verdicts", "CLOCK"),
     "condor.limits": moved("compat.constants", "USER_LIMIT_REACHED") | moved("compat.limits", "Allowances"),
@@ -74,7 +76,7 @@ NAMES: dict[str, dict[str, str]] = {
     },
     "provision.apt": {"PAUSE": "provision.host.RETRY_SECONDS", "TRIES": "compat.constants.APT_TRIES"},
     "scheduler.journal": {"describe": "report.accounts.describe_events"},
-    "scheduler.keeper": {"Keeper": "compat.reconciler.Keeper", "Wish": "scheduler.vms.reconciler.DesiredVms"},
+    "scheduler.keeper": moved("compat.reconciler", "Keeper listing") | {"Wish": "scheduler.vms.reconciler.DesiredVms"},
     "scheduler.logbook": {"Logbook": "scheduler.workers.logs.WorkerLogs"},
     "scheduler.meter": moved("report.accounts", "describe_history describe_usage"),
     "scheduler.outside": {
@@ -98,8 +100,6 @@ NAMES: dict[str, dict[str, str]] = {
 
 # By today's module, the renamed members of its classes.
 MEMBERS: dict[str, dict[str, str]] = {
-    "cloud.heat.group": {"HeatGroup.vouch": "clear_failure"},
-    "cloud.provider": {"Provider.vouch": "clear_failure"},
     "compat.vms": {
         "CloudPass.warm": "keep_spare_workers",
         "Fleet.prospects": "next_vms",
@@ -122,17 +122,13 @@ MEMBERS: dict[str, dict[str, str]] = {
     "scheduler.vms.records": {"VmRecords.errands": "agent_calls", "VmRecords.wish": "desired"},
 }
 
-GROUP_METHODS = ("clear_failure", "instances", "rekey", "write")
 # By today's module, the renamed parameters of its functions.
 KEYWORDS: dict[str, dict[str, dict[str, str]]] = {
-    "cloud.heat.group": {f"HeatGroup.{name}": {"roll": "state"} for name in GROUP_METHODS},
     "cloud.heat.members": {"resources": {"makings": "spec"}},
-    "cloud.provider": {f"Provider.{name}": {"roll": "state"} for name in GROUP_METHODS},
     "planner.actions": {"Plan.__init__": {"watch": "timers"}},
     "planner.capacity.agents": {"AgentRoom.__init__": {"places": "workers_left"}},
     "planner.snapshot": {"Snapshot.__init__": {"spared": "just_needed", "watch": "timers"}},
     "scheduler.vms.agent_work": {"AgentWork.__call__": {"errands": "calls"}},
     "scheduler.vms.cloud_work": {"CloudWork.__call__": {"wish": "desired"}},
-    "scheduler.vms.reconciler": {"Reconciler.sync": {"wish": "desired"}, "listing": {"roll": "state"}},
     "scheduler.workers.records": {"WorkerRecords.__init__": {"logbook": "logs"}},
 }

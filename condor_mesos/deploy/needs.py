@@ -13,7 +13,8 @@ from condor_mesos.settings import Pool
 
 MAX_RESOURCES = 1000  # Heat's default limit for a stack, with those of its nested stacks.
 RESOURCES = yaml.load((folder.TEMPLATES / folder.ROOT_TEMPLATE).read_bytes(), yaml.CSafeLoader)["resources"].values()
-OWN_RESOURCES = len(RESOURCES) + 1  # With five masters, and the one resource that the group of elastic VMs always has.
+# With five masters, and the one resource that each group of elastic VMs has beside its members.
+OWN_RESOURCES = len(RESOURCES) + sum(one["type"] == "OS::Heat::AutoScalingGroup" for one in RESOURCES)
 RULES = [one["properties"].get("rules", []) for one in RESOURCES if one["type"] == "OS::Neutron::SecurityGroup"]
 GROUPS = len(RULES)
 FIXED_RULES = (

@@ -15,6 +15,7 @@ POLL_SECONDS = 2
 FAILURES_IN_A_ROW = 10
 CONSOLE_LINES = 10
 SLOW = r"^(master-\d|balancer-\d|schedd|\w+_agents|nodes_ready)$"  # Their start is worth a line too.
+FURTHER_GROUPS = r"elastic_agents-\d+"  # The first one stands for them all.
 
 
 def follow(stack: Stack, after: Event | None, say: Say) -> StackState:
@@ -39,6 +40,8 @@ def follow(stack: Stack, after: Event | None, say: Say) -> StackState:
 def describe(event: Event) -> str:
     if event.status.startswith("SIGNAL"):
         return "  " + event.reason.partition("reason:")[2]
+    if re.fullmatch(FURTHER_GROUPS, event.part) and not event.status.endswith("FAILED"):
+        return ""
     if event.reason == MARKED or (event.status.endswith("IN_PROGRESS") and not re.search(SLOW, event.part)):
         return ""
     reason = f": {event.reason}" if event.status.endswith("FAILED") else ""

@@ -2,8 +2,8 @@
 
 import contextlib
 
-from condor_mesos.cloud.heat.members import MARK
 from condor_mesos.cloud.heat.stack import Stack
+from condor_mesos.cloud.marks import MARK
 from condor_mesos.cloud.project import Project
 from condor_mesos.deploy import progress
 from condor_mesos.deploy.deployment import FORCE, answers, queued_jobs

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from condor_mesos.cloud import login
-from condor_mesos.cloud.heat import members
+from condor_mesos.cloud import login, marks
 from condor_mesos.cloud.heat.stack import Json, Order, Stack
 from condor_mesos.cloud.login import MissingError
 from condor_mesos.cloud.project import QUOTA_NAMES, Project
@@ -89,7 +88,7 @@ class Request:
 
     def elastic_use(self) -> Counter[str]:
         """The quota that the stack's elastic VMs have now."""
-        vms = (members.read(server.marks, self.stack.id) for server in self.project.servers() if self.stack)
+        vms = (marks.read(server.marks, self.stack.id) for server in self.project.servers() if self.stack)
         return sum((Counter(dict(zip(QUOTA_NAMES, map(int, vm.uses), strict=True))) for vm in vms if vm), Counter())
 
     def brings_new_code(self) -> bool:

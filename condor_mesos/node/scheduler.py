@@ -23,6 +23,7 @@ WIRING = (
     "executor_command",
     "shared_folders",
     "homes_folder",
+    "vm_provider",
 )
 
 

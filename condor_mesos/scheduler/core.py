@@ -152,6 +152,7 @@ class Core:
         self._needed_at |= dict.fromkeys(self._plan.needed, now)
         launches = self._record(self._plan, now)
         self.vms.record(self._plan, now)
+        self.vms.watch(self.agents or ())
         kills, questions = self._retries.due(self.records.workers, now) if self.driver else ([], None)
         self._forget_old_ads()
         self._keep_accounts(zip(requests, answers, strict=True), now)

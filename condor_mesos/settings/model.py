@@ -3,7 +3,7 @@
 import difflib
 import re
 import socket
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -16,6 +16,7 @@ USUAL_EAGERNESS = 5
 GPU_JOBS = "TARGET.RequestGPUs > 0"
 USER_LIMIT = "user_cores"  # The group of HTCondor's concurrency limits that max_cores_per_user sets.
 MAX_MACHINES = 300  # Heat's defaults allow a stack 1,000 resources, and a template 512 KiB.
+MAX_NOVA_MACHINES = 1000
 NEEDS_RESTART: dict[str, Any] = {"needs_restart": True}
 
 
@@ -191,6 +192,9 @@ class Settings(WorkerShape):
     cluster_document: t.AbsolutePath | None = at_start(
         None, "Where a master keeps what its stack tells it. Elastic pools need it.", "/etc/condor-mesos/node.json"
     )
+    vm_provider: Literal["heat", "nova"] = at_start(
+        "heat", "What makes the elastic VMs. A stack uses Heat, and a cluster with no stack uses Nova directly."
+    )
     scheduler_name: t.Word = Field(
         default_factory=socket.gethostname,
         description="Unset, this host's name.",
@@ -255,14 +259,19 @@ class Settings(WorkerShape):
             for name in self.elastic_pools
             if not name[0].isalpha()
         ]
-        if (most := sum(pool.max for pool in self.elastic_pools.values())) > MAX_MACHINES:
+        if (most := sum(pool.max for pool in self.elastic_pools.values())) > self.most_vms:
+            holder = "stack" if self.vm_provider == "heat" else "cluster"
             faults.append(
-                f"the pools' max add up to {most:,} VMs, and one stack holds {MAX_MACHINES}; "
+                f"the pools' max add up to {most:,} VMs, and one {holder} holds {self.most_vms:,}; "
                 "lower them, and use larger flavors for more cores"
             )
         if faults:
             raise ValueError("\n".join(faults))
         return self
+
+    @property
+    def most_vms(self) -> int:
+        return MAX_MACHINES if self.vm_provider == "heat" else MAX_NOVA_MACHINES
 
     @property
     def elastic_pools(self) -> dict[str, Pool]:

@@ -740,15 +740,33 @@ resources:
     properties: {policies: [get_param: anti_affinity]}
   balancers_apart: {<<: *apart, condition: balanced}
 
-  # The leading master writes this group's members. A change to these properties would delete them all.
-  elastic_agents:
+  # The leading master writes these groups' members, 20 to a group. Removing a group or changing its properties would
+  # delete them all.
+  elastic_agents: &elastic_agents
     type: OS::Heat::AutoScalingGroup
     depends_on: [member_group, agent_group, router_interface]
     properties: {min_size: 0, max_size: 100000, resource: {type: OS::Heat::None}}
+  elastic_agents-1: *elastic_agents
+  elastic_agents-2: *elastic_agents
+  elastic_agents-3: *elastic_agents
+  elastic_agents-4: *elastic_agents
+  elastic_agents-5: *elastic_agents
+  elastic_agents-6: *elastic_agents
+  elastic_agents-7: *elastic_agents
+  elastic_agents-8: *elastic_agents
+  elastic_agents-9: *elastic_agents
+  elastic_agents-10: *elastic_agents
+  elastic_agents-11: *elastic_agents
+  elastic_agents-12: *elastic_agents
+  elastic_agents-13: *elastic_agents
+  elastic_agents-14: *elastic_agents
 
   master-0: &master
     type: OS::Nova::Server
-    depends_on: elastic_agents  # So that it is deleted before the VMs that it makes.
+    depends_on:  # So that it is deleted before the VMs that it makes.
+      [elastic_agents, elastic_agents-1, elastic_agents-2, elastic_agents-3, elastic_agents-4, elastic_agents-5,
+       elastic_agents-6, elastic_agents-7, elastic_agents-8, elastic_agents-9, elastic_agents-10, elastic_agents-11,
+       elastic_agents-12, elastic_agents-13, elastic_agents-14]
     properties: &master_properties
       <<: &server
         image: {if: [flavor_disk, {get_param: server_image}]}

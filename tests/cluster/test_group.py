@@ -1,87 +1,58 @@
-"""The real core and reconciler on real Heat and Nova, with a restricted credential.
-
-The servers boot nothing: the unit tests' stand-ins play Mesos and HTCondor on them, on a clock of their own.
-"""
+"""What the leader makes of the faults of a real cloud, on each provider."""
 
 import contextlib
+import itertools
 from collections import Counter
 from dataclasses import replace
 
 import pytest
 
-from condor_mesos.cloud import login
-from condor_mesos.cloud.heat import members
-from condor_mesos.cloud.heat.group import HeatGroup
-from condor_mesos.cloud.provider import RefusedError
-from condor_mesos.node.document import Document
+from condor_mesos.cloud import login, marks
+from condor_mesos.planner.resources import Quota
+from condor_mesos.planner.snapshot import Vm
+from condor_mesos.scheduler.vms import reconciler
 from condor_mesos.scheduler.vms.reconciler import DesiredVms, Reconciler
 from condor_mesos.settings import Settings
-from tests.cluster.site import BLANK, output
-from tests.harness import wait_for
+from tests.cluster.providers import PROVIDERS, TIMERS, RealCloud, deploy_blank, grow, holdings, settled, shrink, until
+from tests.cluster.proxy import HOLD, PASS, SLOW, Proxy
 from tests.unit.fake_stack import ElasticPool
 from tests.unit.fakes import CrashError
 
 CPU = {"cpu": {"flavor": "m1.large", "max": 30}}
-TIMERS = {"machine_idle_timeout": 2, "worker_idle_timeout": 1, "machine_join_timeout": "1h", "spare_cores": 0}
-
-
-class Recording(HeatGroup):
-    """`hitch` stands between the reconciler and its next update."""
-
-    hitch = None
-
-    def __init__(self, document):
-        super().__init__(login.as_master(document, None), document)
-        self.writes = []
-
-    def write(self, state, add, drop):
-        self.writes += [([vm.name for vm in add], sorted(drop))] if add or drop else []
-        if add and (hitch := self.hitch):
-            self.hitch = None
-            return hitch(lambda: HeatGroup.write(self, state, add, drop))
-        return super().write(state, add, drop)
+on_heat = pytest.mark.parametrize("pool", ["heat"], indirect=True)
+on_each = pytest.mark.parametrize("pool", PROVIDERS, indirect=True)
 
 
 @pytest.fixture(scope="module")
 def site(module_site):
-    network = {"external_network": "ext-net", "network_cidr": "10.43.0.0/27"}
-    module_site.set(**BLANK, **network, number_of_loadbalancers=0, number_of_slaves=0)
-    output(module_site.deploy(play=True))
-    module_site.document = Document.parse(
-        module_site.heat("GET", "resources/master_document/metadata").json()["metadata"]
-    )
+    deploy_blank(module_site, "10.43.0.0/27")
     return module_site
 
 
 @pytest.fixture
-def pool(site):
+def proxy(site):
+    with Proxy() as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def pool(site, proxy, request):
     """After each test it shrinks to nothing, and the cloud must be as it was."""
-
-    def running():
-        active = (server for server in site.sdk.compute.servers() if server.status == "ACTIVE")
-        return {vm.name: vm for server in active if (vm := members.read(server.metadata, site.document.stack.id))}
-
-    before, volumes = site.inventory(), len(list(site.sdk.block_storage.volumes()))
-    yield (pool := ElasticPool(Settings(pools=CPU, **TIMERS), Recording(site.document), running))
-    pool.idle = []
-    pool.configure(Settings(**TIMERS))
-    until(pool, lambda: pool.finish_on(*pool.vms) or (settled(pool) and not pool.leader.status()["vms"]))
-    assert (site.inventory(), len(list(site.sdk.block_storage.volumes()))) == (before, volumes)
+    before, cloud = holdings(site), RealCloud(site, request.param, proxy)
+    yield (pool := ElasticPool(Settings(pools=CPU, **TIMERS), cloud, cloud.running))
+    proxy.fate = lambda *_: PASS
+    shrink(pool)
+    with contextlib.suppress(AssertionError):  # Cinder takes a moment to delete a volume.
+        until(pool, lambda: holdings(site) == before, timeout=60)
+    assert holdings(site) == before
 
 
-def until(pool, condition, seconds=1):
-    wait_for(lambda: pool.tick(seconds) or condition(), 400, interval=1)
+def is_order(method, url, body):
+    return b"OS::Nova::Server" in body or (method == "POST" and url.endswith("/servers"))
 
 
-def settled(pool):
-    state = pool.group.read()
-    return not state.busy and not state.failed
-
-
-def grow(pool, vms):
-    pool.submit(vms, cpus=4)
-    until(pool, lambda: not pool.idle and settled(pool))
-    return sorted(pool.vms, key=lambda name: pool.vms[name].ordered_at)
+def die():
+    raise CrashError
 
 
 @contextlib.contextmanager
@@ -95,12 +66,14 @@ def quota(site, **limits):
         admin.compute.put(path, json={"quota_set": {name: before[name] for name in limits}})
 
 
+@on_each
 def test_20_whole_vm_jobs_and_quota_for_20_are_ordered_in_one_update(site, pool):
     with quota(site, instances=22):
         grow(pool, 20)
-    assert [len(added) for added, _ in pool.group.writes] == [20]
+    assert [len(added) for added, _ in pool.cloud.writes] == [20]
 
 
+@on_each
 def test_a_quota_of_20_cores_gives_five_vms_no_failed_create_and_the_quota_as_the_reason(site, pool):
     """Nova lists a server before it counts it in the quota's use, so its scheduler is held for some passes."""
     with quota(site, cores=20 + sum(server.flavor.vcpus for server in site.servers().values())):
@@ -112,64 +85,65 @@ def test_a_quota_of_20_cores_gives_five_vms_no_failed_create_and_the_quota_as_th
         until(pool, lambda: len(pool.idle) == 80 and settled(pool))
         (waiting,) = pool.leader.status()["waiting"]
         assert (len(pool.vms), waiting["code"], "quota of cores" in waiting["reason"]) == (5, "quota", True)
-        assert [(len(added), dropped) for added, dropped in pool.group.writes] == [(5, [])]
+        assert [(len(added), dropped) for added, dropped in pool.cloud.writes] == [(5, [])]
         pool.idle = []
         pool.finish_on(*pool.vms)
         until(pool, lambda: not pool.vms)
 
 
+@on_each
 def test_of_five_vms_exactly_the_idle_one_and_the_failed_one_go_though_each_removal_is_asked_twice(site, pool):
     oldest, *busy = grow(pool, 4)
     pool.configure(Settings(pools=CPU | {"bad": {"flavor": "broken", "min": 1}}, **TIMERS))
     pool.finish_on(oldest)
-    until(pool, lambda: set(pool.group.read().vms) == set(busy) and len(pool.group.writes) > 2 and settled(pool))
+    until(pool, lambda: pool.cloud.members() == set(busy) and len(pool.cloud.writes) > 2 and settled(pool))
     (failure,) = pool.leader.status()["failed_vms"]
     assert "broken flavor" in failure["reason"]
-    Reconciler(lambda: None).sync(pool.group, DesiredVms(removals=frozenset({oldest, failure["name"]})), 0)
+    Reconciler(lambda: None).sync(
+        pool.cloud.connect(lambda: None), DesiredVms(removals=frozenset({oldest, failure["name"]})), 0
+    )
     until(pool, lambda: settled(pool))
     assert set(site.servers()) == {"master-0", "schedd", *busy}
 
 
+@on_each
 def test_vms_that_fall_idle_during_an_update_and_new_demand_midway_converge(pool):
     first, second, third = grow(pool, 3)
     overlaps = []
     for step in (lambda: pool.finish_on(first), lambda: pool.submit(2, cpus=4), lambda: pool.finish_on(second, third)):
-        writes = len(pool.group.writes)
+        writes = len(pool.cloud.writes)
         step()
-        while len(pool.group.writes) == writes and pool.mesos.now < pool.submitted_at + 600:
-            busy = pool.group.read().busy
+        while len(pool.cloud.writes) == writes and pool.mesos.now < pool.submitted_at + 600:
+            busy = any(state.busy for state in pool.cloud.states())
             pool.tick(10)
         overlaps.append(busy)
     until(pool, lambda: not pool.idle and len(pool.vms) == 2 and settled(pool))
     assert any(overlaps)
-    assert pool.busy() == set(pool.group.read().vms) == set(pool.vms)
+    assert pool.busy() == pool.cloud.members() == set(pool.vms)
 
 
-def test_a_leader_that_dies_before_heat_answers_and_a_reused_address_leave_only_what_was_there(site, pool):
+@on_each
+def test_a_leader_that_dies_before_the_cloud_answers_and_a_reused_address_leave_only_what_was_there(site, pool):
     stack, network = site.document.stack, site.sdk.network
-    marks = members.metadata(members.Vm("cpu-00000000", "cpu", "", "", members.Quota(1, 1, 1, 1, 0, 0), 0), "other")
-    stranger = site.sdk.create_server(f"{site.name}-cpu-00000000", "blank", "m1.small", meta=marks, network="private")
+    foreign = marks.metadata(Vm("cpu-00000000", "cpu", "", "", Quota(1, 1, 1, 1, 0, 0), 0), "other")
+    stranger = site.sdk.create_server(f"{site.name}-cpu-00000000", "blank", "m1.small", meta=foreign, network="private")
     taken = len(list(network.ports(network_id=stack.network)))
     fillers = list(network.create_ports([{"network_id": stack.network}] * (30 - taken - 1)))  # One address is left.
 
-    def die(send):
-        send()
-        raise CrashError
-
-    pool.group.hitch = die
+    pool.cloud.hitch = die
     pool.submit(1, cpus=4)
     with pytest.raises(CrashError):
         until(pool, lambda: False)
     pool.restart()
     until(pool, lambda: pool.busy() and settled(pool))
     (dead,) = pool.vms
-    assert pool.group.writes == [([dead], [])]
+    assert pool.cloud.writes == [([dead], [])]
 
     server = site.servers()[dead]
     pool.preempted.add(dead)
     site.sdk.delete_server(server.id, wait=True)
     until(pool, lambda: dead not in pool.vms and pool.busy() and settled(pool))
-    (new,) = pool.group.read().vms
+    (new,) = pool.cloud.members()
     assert [[port["addr"] for port in one.addresses[site.name]] for one in (site.servers()[new], server)] == [
         [server.addresses[site.name][0]["addr"]]
     ] * 2
@@ -179,6 +153,7 @@ def test_a_leader_that_dies_before_heat_answers_and_a_reused_address_leave_only_
         network.delete_port(port)
 
 
+@on_heat
 def test_a_stack_check_with_a_dead_vm_and_then_a_stack_update_lose_no_busy_agent(site, pool):
     volumes = {"root_volume_size": "1 GB", "scratch_volume_size": "2 GB", "tags": ["own"], "zones": ["nova"]}
     pool.configure(Settings(pools={"cpu": CPU["cpu"] | volumes}, **TIMERS))
@@ -189,48 +164,87 @@ def test_a_stack_check_with_a_dead_vm_and_then_a_stack_update_lose_no_busy_agent
     site.sdk.delete_server(site.servers()[dead].id, wait=True)
     site.run("openstack", "stack", "check", "--wait", site.name)
     assert site.stack().status == "CHECK_FAILED"
-    until(pool, lambda: set(pool.group.read().vms) == set(busy) and settled(pool))
+    until(pool, lambda: pool.cloud.members() == set(busy) and settled(pool))
     site.openstack("stack", "update", "--wait", "--existing", "--parameter=max_workers=50", site.name)
-    until(pool, lambda: settled(pool) and pool.group.read().key)
+    until(pool, lambda: settled(pool) and any(state.key for state in pool.cloud.states()))
     assert (site.server_ids(), pool.busy()) == (before, set(busy))
 
 
+@on_heat
 def test_a_busy_member_that_heat_takes_for_failed_has_its_failure_cleared(site, pool):
     (name,) = grow(pool, 1)
-    state = pool.group.read()
-    pool.group.clear_failure(replace(state, raw=state.raw._replace(failed=[name])), name)
+    (group,) = (one for one in pool.cloud.onlooker.groups().values() if one.read().vms)
+    state = group.read()
+    group.clear_failure(replace(state, raw=state.raw._replace(failed=[name])), name)
     status = site.sdk.orchestration.get(f"/stacks/{state.raw.path}/resources/{name}").json()["resource"][
         "resource_status"
     ]
     assert status == "CHECK_COMPLETE"
 
 
-def test_a_deposed_leaders_late_update_is_refused(pool):
+@on_each
+def test_a_deposed_leaders_late_order_is_refused(pool, proxy, monkeypatch):
     grow(pool, 1)
-    late = []
-
-    def stall(send):
-        late.append(send)
-        raise CrashError
-
-    def arrive():
-        with pytest.raises(RefusedError, match="immutable"):
-            late[0]()
-
-    pool.group.hitch = stall
+    monkeypatch.setattr(login, "TIMEOUT", 10)
+    pool.restart()
+    proxy.fate = lambda *request: HOLD if is_order(*request) else PASS
     pool.submit(1, cpus=4)
-    with pytest.raises(CrashError):
-        until(pool, lambda: False)
+    until(pool, lambda: proxy.held)
+    proxy.fate, (late,) = lambda *_: PASS, proxy.held
+    monkeypatch.undo()
     pool.restart()
     pool.tick()
-    arrive()
-    for _ in range(2):  # Each of the two parameters takes its turn as the key.
+    assert late() == 400
+    for _ in range(2):  # On Heat, each of the two parameters takes its turn as the key.
         grown = grow(pool, 1)
-        arrive()
-    assert set(grown) == pool.busy() == set(pool.group.read().vms)
+        assert late() == 400
+    assert set(grown) == pool.busy() == pool.cloud.members()
     assert len(grown) == 4
 
 
+@on_each
+def test_an_order_of_10_gives_10_on_a_cloud_that_is_slow_and_busy_although_two_leaders_die(
+    site, pool, proxy, monkeypatch
+):
+    """No order is ever answered in time, and a fifth of all requests get a 429 or a 503."""
+    before, requests, orders = holdings(site), itertools.count(1), itertools.count(1)
+    landing = {"heat": 0, "nova": 3}[pool.cloud.kind]  # Of the first leader's orders. The others arrive late.
+
+    def fate(method, url, body):
+        if "/auth/tokens" in url:  # The stand-in leader logs in only once.
+            return PASS
+        if (number := next(requests)) % 5 == 0:
+            return 429 if number % 10 else 503
+        if is_order(method, url, body):
+            return HOLD if next(orders) > landing else SLOW
+        return SLOW if number == 11 else PASS
+
+    def sent(fate):
+        return sum(seen == fate and method != "GET" for method, _, seen in proxy.seen)
+
+    def kill_leader():
+        assert "may still be carried out" in str(pool.leader.status()["problems"])
+        pool.restart()
+
+    monkeypatch.setattr(login, "TIMEOUT", 10)
+    proxy.fate = fate
+    pool.restart()
+    pool.submit(10, cpus=4)
+    until(pool, lambda: proxy.held)
+    landing, by_first = 1000, sent(SLOW)
+    pool.tick()
+    kill_leader()
+    until(pool, lambda: sent(SLOW) > by_first)
+    pool.restart()
+    until(pool, lambda: pool.busy() and pool.leader.status()["vms"])
+    assert {late() for late in proxy.held} == {400}
+    until(pool, lambda: len(pool.busy()) == 10 and settled(pool))
+    assert Counter(kind for kind, _ in holdings(site) - before) == {"Server": 10, "Port": 10}
+    assert (pool.busy(), pool.leader.status()["failed_vms"]) == (pool.cloud.members(), [])
+    assert {429, 503} < {fate for _, _, fate in proxy.seen}
+
+
+@on_each
 def test_a_flavor_with_no_capacity_is_given_up_at_its_first_failure_and_the_next_pool_serves(pool):
     pool.configure(Settings(pools=CPU | {"full": {"flavor": "huge", "cost": 0.1, "memory": 8000}}, **TIMERS))
     (vm,) = grow(pool, 1)
@@ -238,6 +252,7 @@ def test_a_flavor_with_no_capacity_is_given_up_at_its_first_failure_and_the_next
     assert (pool.vms[vm].pool, "No valid host" in failure["reason"]) == ("cpu", True)
 
 
+@on_heat
 def test_vms_of_a_deleted_image_go_although_heat_refuses_every_update(site, pool):
     image = site.sdk.image.create_image("passing", data=bytes(512), disk_format="raw", container_format="bare")
     pool.configure(Settings(pools={"cpu": CPU["cpu"] | {"image": "passing"}}, **TIMERS))
@@ -247,10 +262,33 @@ def test_vms_of_a_deleted_image_go_although_heat_refuses_every_update(site, pool
     pool.finish_on(first)
     until(pool, lambda: first not in pool.vms)
     pool.finish_on(second)
-    until(pool, lambda: not pool.group.read().vms and settled(pool))
+    until(pool, lambda: not pool.cloud.members() and settled(pool))
     assert len(grow(pool, 1)) == 1
 
 
+@on_each
 def test_a_pool_with_a_vnic_type_gets_such_ports(site, pool):
     pool.configure(Settings(pools={"fast": {"flavor": "m1.small", "min": 1, "vnic_type": "direct"}}, **TIMERS))
     until(pool, lambda: Counter(port.binding_vnic_type for port in site.sdk.network.ports())["direct"] == 1)
+
+
+@pytest.mark.parametrize("pool", ["nova"], indirect=True)
+@pytest.mark.parametrize("root", [{}, {"root_volume_size": "1 GB"}])
+def test_volumes_come_with_their_server_and_none_outlasts_an_order_that_fails(site, pool, root):
+    own = root | {"scratch_volume_size": "2 GB", "tags": ["own"], "zones": ["nova"]}
+    pools = {"cpu": CPU["cpu"] | own, "full": {"flavor": "huge", "cost": 0.1, "memory": 8000} | own}
+    pool.configure(Settings(pools=pools, **TIMERS))
+    (name,) = grow(pool, 1)
+    server = site.servers()[name]
+    assert (len(server.attached_volumes), server.tags, server.availability_zone) == (1 + len(root), ["own"], "nova")
+    assert len(pool.leader.status()["failed_vms"]) == 1
+
+
+def test_a_plain_stack_delete_leaves_no_vm_of_any_group(site, monkeypatch):
+    """It deletes the stack, and so comes last."""
+    monkeypatch.setattr(reconciler, "GROUP_SIZE", 2)
+    cloud = RealCloud(site, "heat")
+    grow(ElasticPool(Settings(pools=CPU, **TIMERS), cloud, cloud.running), 5)
+    assert sorted(len(state.vms) for state in cloud.states() if state.vms) == [1, 2, 2]
+    site.openstack("stack", "delete", "--yes", "--wait", site.name)
+    assert (site.servers(), list(site.sdk.network.ports(network_id=site.document.stack.network))) == ({}, [])

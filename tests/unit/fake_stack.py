@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import replace
 
-from condor_mesos.cloud.provider import GroupState, Instance, RefusedError
+from condor_mesos.cloud.provider import GroupState, Instance, RefusedError, UnansweredError
 from condor_mesos.errors import CloudError
 from condor_mesos.planner.resources import Quota, Resources
 from condor_mesos.planner.snapshot import Agent, AgentReport, Hardware
@@ -14,67 +14,100 @@ from tests.unit.fakes import FakeMesos, FakePool, Leader
 FLAVORS = {"m1.small": 1, "m1.medium": 2, "m1.large": 4}
 
 
-class FakeHeat:
-    """A `Group`. Each `work` takes the members one step nearer to the template."""
-
-    def __init__(self):
-        self.template, self.servers, self.errors, self.built, self.key = {}, {}, {}, set(), ""
-        self.cores, self.no_capacity, self.refusing, self.down, self.undeletable = 1000, set(), "", False, False
-        self.next_call, self.late, self.writes = "answered", [], []
-        self.stuck, self.locked, self.imageless, self.quota_down = set(), set(), set(), False
-        self.ports = set()
-        self._numbers = map(str, itertools.count())
-
-    def _reach(self):
-        if self.down:
-            raise CloudError("Heat does not answer")
+class FakeGroup:
+    def __init__(self, heat):
+        self.heat, self.key, self.template, self.leaving = heat, "", {}, set()
 
     def read(self):
-        self._reach()
-        vms = {name: replace(vm, error=self.errors.get(name, "")) for name, vm in self.template.items()}
-        leaving = self.ports - vms.keys()
-        busy = bool(vms.keys() - self.built - self.errors.keys() or leaving - self.stuck)
-        failed = not busy and bool(self.stuck or self.errors)
-        return GroupState(vms, frozenset(self.built & vms.keys()), self.key, busy, failed)
+        heat = self.heat
+        heat.reach()
+        vms = {name: replace(vm, error=heat.errors.get(name, "")) for name, vm in self.template.items()}
+        leaving = self.leaving & heat.ports
+        busy = bool(vms.keys() - heat.built - heat.errors.keys() or leaving - heat.stuck)
+        failed = not busy and bool(leaving or heat.errors.keys() & vms.keys())
+        return GroupState(vms, frozenset(heat.built & vms.keys()), self.key, busy, failed)
 
     def clear_failure(self, state, name):
-        del self.errors[name]
-
-    def update_by_user(self):
-        """Heat rewrites the template with no key, and without the members that have failed."""
-        self.template = {name: vm for name, vm in self.template.items() if name not in self.errors}
-        self.key, self.errors = "", {}
+        del self.heat.errors[name]
 
     def _validate(self, template):
-        if self.refusing or (missing := self.imageless & template.keys()):
-            raise RefusedError(self.refusing or f"Property error: resources.{min(missing)}.properties.image")
+        self.heat.validated += len(template)
+        if self.heat.refusing or (missing := self.heat.imageless & template.keys()):
+            raise RefusedError(self.heat.refusing or f"Property error: resources.{min(missing)}.properties.image")
 
     def rekey(self, state):
-        self._reach()
+        self.heat.reach()
         self._validate(self.template)
-        self.key = next(self._numbers)
+        self.key = next(self.heat.keys)
         return self.key
 
     def write(self, state, add, drop):
-        self._reach()
+        heat, key = self.heat, next(self.heat.keys)
+        heat.reach()
         template = {name: vm for name, vm in state.vms.items() if name not in drop} | {vm.name: vm for vm in add}
-        fate, self.next_call = self.next_call, "answered"
+        fate, heat.next_call = heat.next_call, "answered"
         if fate == "late":
-            self.late.append((state.key, template))
+            heat.late.append(lambda: self._land(state.key, key, template))
         else:
-            self.land(state.key, template)
-            self.writes.append(([vm.name for vm in add], sorted(drop)))
+            self._land(state.key, key, template)
+            heat.writes.append(([vm.name for vm in add], sorted(drop)))
         if fate != "answered":
-            raise CloudError("Heat did not answer in time")
-        return self.key
+            raise UnansweredError("Heat did not answer in time", key, heat.timeout)
+        return key
 
-    def land(self, key, template):
-        if self.key not in ("", key):
+    def _land(self, held, key, template):
+        if self.key not in ("", held):
             raise RefusedError("The following parameters are immutable")
         self._validate(template)
-        self.stuck = set()
-        self.template, self.key = {name: replace(vm, error="") for name, vm in template.items()}, next(self._numbers)
-        self.errors = {name: error for name, error in self.errors.items() if name in template}
+        self.leaving |= self.template.keys() - template.keys()
+        self.heat.stuck -= self.leaving
+        self.heat.errors = {name: error for name, error in self.heat.errors.items() if name not in self.leaving}
+        self.template, self.key = {name: replace(vm, error="") for name, vm in template.items()}, key
+
+
+class FakeHeat:
+    """A `Provider`. Each `work` takes the members one step nearer to the groups' templates."""
+
+    def __init__(self, groups=1):
+        self._groups = {f"group-{number:02}": FakeGroup(self) for number in range(groups)}
+        self.servers, self.errors, self.built, self.keys = {}, {}, set(), map(str, itertools.count())
+        self.cores, self.no_capacity, self.refusing, self.down, self.undeletable = 1000, set(), "", False, False
+        self.next_call, self.timeout, self.late, self.writes, self.validated = "answered", 0, [], [], 0
+        self.stuck, self.locked, self.imageless, self.quota_down = set(), set(), set(), False
+        self.ports = set()
+
+    def connect(self, check_lock):
+        return self
+
+    def groups(self):
+        return self._groups
+
+    @property
+    def template(self):
+        vms = [vm for group in self._groups.values() for vm in group.template.values()]
+        assert len({vm.name for vm in vms}) == len(vms), "a VM is in two groups"
+        return {vm.name: vm for vm in vms}
+
+    @property
+    def revision(self):
+        return [group.key for group in self._groups.values()]
+
+    def reach(self):
+        if self.down:
+            raise CloudError("Heat does not answer")
+
+    def preempt(self, name):
+        del self.servers[name]
+
+    def update_by_user(self, without=()):
+        """Heat rewrites the templates with no key, and without the members that have failed."""
+        for group in self._groups.values():
+            group.leaving |= group.template.keys() & {*self.errors, *without}
+            group.key, group.template = (
+                "",
+                {name: vm for name, vm in group.template.items() if name not in group.leaving},
+            )
+        self.errors = {}
 
     def work(self):
         """A deletion that fails leaves its port too, and only another update tries it again."""
@@ -94,7 +127,7 @@ class FakeHeat:
                 self.built.add(name)
                 self.ports.add(name)
 
-    def instances(self, state):
+    def instances(self, states):
         return {name: Instance(vm, name, f"address-of-{name}", False) for name, vm in self.servers.items()}
 
     def hardware(self, pools):
@@ -130,7 +163,7 @@ class ElasticLeader(Leader):
 
     def __init__(self, pool):
         super().__init__(pool)
-        self.reconciler = Reconciler(self.store.fence)
+        self.provider, self.reconciler = pool.cloud.connect(self.store.fence), Reconciler(self.store.fence)
 
     def step(self):
         super().step()
@@ -140,7 +173,7 @@ class ElasticLeader(Leader):
     def reconcile(self):
         try:
             desired = self.core.vms.desired(self.core.settings)
-            self.inbox.append(self.reconciler.sync(self.pool.group, desired, self.pool.mesos.now))
+            self.inbox.append(self.reconciler.sync(self.provider, desired, self.pool.mesos.now))
         except CloudError as error:
             self.inbox.append(events.VmsUnknown(str(error)))
 
@@ -165,9 +198,9 @@ class ElasticLeader(Leader):
 class ElasticPool(FakePool):
     """A VM's agent joins as soon as `running` lists it. A VM that goes with a job on it fails the test."""
 
-    def __init__(self, settings, group, running):
+    def __init__(self, settings, cloud, running):
         super().__init__(settings, ())
-        self.mesos, self.group, self._running = CordoningMesos(()), group, running
+        self.mesos, self.cloud, self._running = CordoningMesos(()), cloud, running
         self.vms, self.never_join, self.preempted = {}, set(), set()
         self.probes_fail = False
         self.leader = ElasticLeader(self)

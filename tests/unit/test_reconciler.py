@@ -8,6 +8,8 @@ import threading
 import pytest
 import yaml
 
+from condor_mesos.cloud import marks
+from condor_mesos.cloud.compute import ServerSpec
 from condor_mesos.cloud.heat import members
 from condor_mesos.cloud.project import Flavor, Image, gpus_in
 from condor_mesos.cloud.provider import RefusedError
@@ -56,9 +58,7 @@ def run(heat, pool, passes, seconds=1):
 
 
 def test_the_largest_pool_fits_in_heats_template_and_each_member_tells_what_it_is():
-    spec = members.ServerSpec(
-        Pool(flavor="f", root_volume_size="40 GB"), Flavor(ID, "f", 8, 16384, 0), Image(ID, "i", 0)
-    )
+    spec = ServerSpec(Pool(flavor="f", root_volume_size="40 GB"), Flavor(ID, "f", 8, 16384, 0), Image(ID, "i", 0))
     ordered = [
         Vm(
             records.new_name("standard"),
@@ -72,8 +72,8 @@ def test_the_largest_pool_fits_in_heats_template_and_each_member_tells_what_it_i
     ]
     resources = {name: one for vm in ordered for name, one in members.resources(vm, spec, DOCUMENT).items()}
     assert len(json.dumps(resources)) < 512 * 1024
-    assert [members.read(one["properties"]["metadata"], ID) for one in resources.values()] == ordered
-    assert members.read(resources[ordered[0].name]["properties"]["metadata"], "another stack") is None
+    assert [marks.read(one["properties"]["metadata"], ID) for one in resources.values()] == ordered
+    assert marks.read(resources[ordered[0].name]["properties"]["metadata"], "another stack") is None
     assert "secret-" not in json.dumps(resources)
 
 
@@ -161,7 +161,7 @@ def test_a_new_leader_with_nothing_to_send_still_shuts_out_its_predecessors_upda
     pool.restart()
     pool.tick()
     with pytest.raises(RefusedError):
-        heat.land(*heat.late[0])
+        heat.late[0]()
 
 
 def test_a_deposed_leader_sends_nothing_even_before_its_successor_has_begun():
@@ -236,7 +236,8 @@ def test_vms_whose_image_was_deleted_make_way_after_their_jobs_even_below_the_po
 
 def test_the_agent_of_a_vm_that_someone_else_took_out_of_the_stack_is_marked_gone():
     heat, pool = busy()
-    pool.preempted, heat.template = set(heat.template), {}
+    pool.preempted = set(heat.template)
+    heat.update_by_user(without=pool.preempted)
     (name,) = pool.vms
     run(heat, pool, 6)
     assert name not in pool.mesos.agents

@@ -2,15 +2,19 @@
 
 import contextlib
 import sys
+from unittest import mock
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
+from condor_mesos.cloud.login import asking
 from condor_mesos.cloud.provider import RefusedError
 from condor_mesos.errors import DeposedError
 from condor_mesos.scheduler import events
+from condor_mesos.scheduler.vms import reconciler
 from condor_mesos.settings import Settings
+from tests.unit.fake_nova import FakeNova
 from tests.unit.fake_stack import ElasticLeader, ElasticPool, FakeHeat
 from tests.unit.fakes import ALIVE, CrashError
 from tests.unit.test_model import often, pick, picks
@@ -19,6 +23,7 @@ POOLS = {"cheap": {"flavor": "m1.medium", "max": 3, "cost": 1}, "dear": {"flavor
 TIMERS = {"machine_idle_timeout": 5, "worker_idle_timeout": 2, "machine_join_timeout": 100, "spare_cores": 0}
 TIMERS |= {"job_lease": 120}
 ticks, pools = st.sampled_from([8, 0, 1, 2, 4]), st.sets(st.sampled_from(sorted(POOLS)))
+on_heat = precondition(lambda self: isinstance(self.cloud, FakeHeat))
 
 
 class Promises(RuleBasedStateMachine):
@@ -26,10 +31,11 @@ class Promises(RuleBasedStateMachine):
 
     pool = None
 
-    @initialize(jobs=st.sampled_from([5, 1, 12]), then=ticks)
-    def start(self, jobs, then):
-        self.heat, self.submitted, self.deposed = FakeHeat(), 0, []
-        self.pool = ElasticPool(Settings(pools=POOLS, **TIMERS), self.heat, self.heat.running)
+    @initialize(jobs=st.sampled_from([5, 1, 12]), timeout=st.sampled_from([0, 3]), then=ticks)
+    def start(self, jobs, timeout, then):
+        self.cloud, self.submitted, self.deposed = self.make_cloud(), 0, []
+        self.cloud.timeout = timeout
+        self.pool = ElasticPool(Settings(pools=POOLS, **TIMERS), self.cloud, self.cloud.running)
         self.submit(jobs, 1, then)
 
     @rule(jobs=st.integers(1, 5), cpus=st.sampled_from([2, 1, 4]), then=ticks)
@@ -50,12 +56,12 @@ class Promises(RuleBasedStateMachine):
 
     @rule(cores=st.sampled_from([4, 0, 1000]), then=ticks)
     def change_the_quota(self, cores, then):
-        self.heat.cores = cores
+        self.cloud.cores = cores
         self.wait(then)
 
     @rule(full=pools, unbootable=pools, then=ticks)
     def break_pools(self, full, unbootable, then):
-        self.heat.no_capacity, self.pool.never_join = full, unbootable
+        self.cloud.no_capacity, self.pool.never_join = full, unbootable
         self.wait(then)
 
     @rule(kept=pools, then=ticks)
@@ -64,39 +70,41 @@ class Promises(RuleBasedStateMachine):
         self.wait(then)
 
     @rule(fault=st.sampled_from(["undeletable", "down", "refusing", "quota_down"]), then=ticks)
-    def break_or_mend_heat(self, fault, then):
-        setattr(self.heat, fault, "" if getattr(self.heat, fault) else fault)
+    def break_or_mend_the_cloud(self, fault, then):
+        setattr(self.cloud, fault, "" if getattr(self.cloud, fault) else fault)
         self.wait(then)
 
     @rule(fate=st.sampled_from(["late", "unanswered"]), jobs=st.integers(0, 3), then=ticks)
     def lose_an_answer(self, fate, jobs, then):
-        self.heat.next_call = fate
+        self.cloud.next_call = fate
         self.submit(jobs, 2, then)
 
     @rule(then=ticks)
     def deliver_late_updates(self, then):
-        while self.heat.late:
-            with contextlib.suppress(RefusedError):
-                self.heat.land(*self.heat.late.pop())
+        while self.cloud.late:
+            with contextlib.suppress(RefusedError), asking("arrive late"):
+                self.cloud.late.pop()()
         self.wait(then)
 
+    @on_heat
     @rule(then=ticks)
     def update_the_stack(self, then):
         """Its stated limits: an update arrives late just then, or the leader has not yet seen a busy member fail."""
-        if not self.heat.errors.keys() & self.pool.vms.keys():
-            self.heat.late = []
-            self.heat.update_by_user()
+        if not self.cloud.errors.keys() & self.pool.vms.keys():
+            self.cloud.late = []
+            self.cloud.update_by_user()
         self.wait(then)
 
+    @on_heat
     @rule(index=picks, then=ticks)
     def fail_a_member_in_heat(self, index, then):
-        for name in pick([name for name in self.heat.template if name in self.pool.busy()], index):
-            self.heat.errors[name] = "UPDATE_FAILED"
+        for name in pick([name for name in self.cloud.template if name in self.pool.busy()], index):
+            self.cloud.errors[name] = "UPDATE_FAILED"
         self.wait(then)
 
     @rule(index=picks, locked=often, then=ticks)
     def lock_a_server_or_delete_its_image(self, index, locked, then):
-        (self.heat.locked if locked else self.heat.imageless).update(pick(list(self.heat.servers), index))
+        (self.cloud.locked if locked else self.cloud.imageless).update(pick(list(self.cloud.servers), index))
         self.wait(then)
 
     @rule(index=picks, by_probe=often)
@@ -113,9 +121,9 @@ class Promises(RuleBasedStateMachine):
 
     @rule(index=picks, then=ticks)
     def preempt(self, index, then):
-        for name in pick(list(self.heat.servers), index):
+        for name in pick(list(self.cloud.servers), index):
             self.pool.preempted.add(name)
-            del self.heat.servers[name]
+            self.cloud.preempt(name)
         self.wait(then)
 
     @rule(index=picks, then=ticks)
@@ -148,30 +156,31 @@ class Promises(RuleBasedStateMachine):
             self.pool.leader.store.crash_after_write = True
         self.wait(then)
 
+    @mock.patch.object(reconciler, "GROUP_SIZE", 2)
     def tick(self, seconds):
-        self.heat.work()
+        self.cloud.work()
         try:
             self.pool.tick(seconds)
         except CrashError:
             self.pool.restart()
         for leader in self.deposed:
-            before = self.heat.key
+            before = self.cloud.revision
             with contextlib.suppress(DeposedError):
                 leader.reconcile()
-            assert self.heat.key == before, "a deposed leader updated the stack"
+            assert self.cloud.revision == before, "a deposed leader changed the VMs"
         for name, pool in POOLS.items():
-            assert sum(vm.pool == name for vm in self.heat.template.values()) <= pool["max"], "over its max"
+            assert sum(vm.pool == name for vm in self.cloud.template.values()) <= pool["max"], "over its max"
 
     def teardown(self):
         if not (pool := self.pool) or sys.exception():  # A second failure would hide the first.
             return
-        heat, pool.never_join = self.heat, set()
-        heat.cores, heat.no_capacity, heat.refusing, heat.down, heat.next_call = 1000, set(), "", False, "answered"
-        heat.undeletable, heat.locked = False, set()
+        cloud, pool.never_join = self.cloud, set()
+        cloud.cores, cloud.no_capacity, cloud.refusing, cloud.down, cloud.next_call = 1000, set(), "", False, "answered"
+        cloud.undeletable, cloud.locked = False, set()
         self.remove_pools(POOLS, then=0)
         for _ in range(400):
             state = pool.zookeeper.state()
-            left = (heat.template, heat.ports, state.memory.notes, state.departed, state.workers, pool.containers)
+            left = (cloud.template, cloud.ports, state.memory.notes, state.departed, state.workers, pool.containers)
             if pool.finished == self.submitted and not any(left):
                 return
             pool.finish_on(*pool.vms)
@@ -180,9 +189,18 @@ class Promises(RuleBasedStateMachine):
         raise AssertionError(f"never settled: {pool.idle} wait, and {left} are left")
 
 
-TestPromises = Promises.TestCase
-TestPromises.settings = settings(
-    max_examples=60,
+class OnHeat(Promises):
+    def make_cloud(self):
+        return FakeHeat(groups=3)
+
+
+class OnNova(Promises):
+    make_cloud = FakeNova
+
+
+TestOnHeat, TestOnNova = OnHeat.TestCase, OnNova.TestCase
+TestOnHeat.settings = TestOnNova.settings = settings(
+    max_examples=40,
     stateful_step_count=25,
     derandomize=True,
     database=None,

@@ -227,7 +227,7 @@ def test_an_order_that_cannot_reach_the_cloud_is_not_a_boot():
         raise CloudError("Heat does not answer")
 
     pool = elastic()
-    pool.group.write = pool.group.read = fail
+    pool.group.write = pool.cloud.groups = fail
     assert "no VM can be ordered: Heat does not answer.\nTell the operator" in said(submitted(pool), "cloud")
     assert pool.leader.report.snapshot.cloud.vms
 

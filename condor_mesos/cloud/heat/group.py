@@ -1,34 +1,26 @@
-"""The stack's group of elastic VMs, whose nested stack the leader writes.
+"""One of the stack's groups of elastic VMs, whose nested stack the leader writes.
 
 Heat has no conditional update, but it refuses one that gives an immutable parameter another value. So the template
 has two parameters. Each update holds one of them to the value that it read, and gives the other a new one: the key.
 A new leader changes the key, and whatever its predecessor still has under way is refused, however late it arrives.
 """
 
-import contextlib
 import re
 import secrets
-import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from condor_mesos.cloud import marks
 from condor_mesos.cloud.heat import members
-from condor_mesos.cloud.heat.members import GATE, ServerSpec
+from condor_mesos.cloud.heat.members import GATE
 from condor_mesos.cloud.heat.stack import Json
-from condor_mesos.cloud.login import AmbiguousError, MissingError, Session, asking
-from condor_mesos.cloud.project import QUOTA_NAMES, Image, Project, first_address
-from condor_mesos.cloud.provider import GroupState, Instance
-from condor_mesos.errors import CloudError
-from condor_mesos.node.document import Document
-from condor_mesos.planner.resources import Quota, Resources
-from condor_mesos.planner.snapshot import Hardware, Vm
-from condor_mesos.settings import Pool
+from condor_mesos.cloud.login import asking, sending
+from condor_mesos.cloud.provider import GroupState
+from condor_mesos.planner.snapshot import Vm
 
-HOLDER, KEYS = "elastic_agents", ("even", "odd")
-STOPPED = ("SHUTOFF", "DELETED", "SOFT_DELETED", "SHELVED", "SHELVED_OFFLOADED")
+HOLDER, KEYS = "elastic_agents", ("even", "odd")  # The name of each group's resource begins with the first.
 UNBUILT = re.compile(r"^INIT|^DELETE|PROGRESS$")  # Heat deletes a failed server before it tries again.
-CATALOG_LIFETIME = 60
 RECENT_FAILURES = 300
 TIMEOUT_MINUTES = 60
 
@@ -41,26 +33,33 @@ class HeatDetails(NamedTuple):
     free: str  # The parameter that holds the key.
 
 
-class HeatGroup:
-    def __init__(self, session: Session, document: Document) -> None:
-        assert document.stack
-        self._session, self._heat, self._project = session, session.heat, Project(session)
-        self._document, self._stack = document, document.stack
-        self._root = f"{self._stack.name}/{self._stack.id}"
-        self._specs: dict[str, ServerSpec] = {}
-        self._resolved: tuple[float, Mapping[str, Pool]] = 0, {}
+class MemberGroup:
+    def __init__(self, heat: Any, path: str, stack_id: str, make: Callable[[Sequence[Vm]], dict[str, Json]]) -> None:
+        """`make` gives the resources of new members."""
+        self._heat, self._path, self._stack_id, self._make = heat, path, stack_id, make
+        self._stamp: object = None
+        self._resting: GroupState | None = None  # The last reading, if Heat had finished with the group by then.
+
+    def notice(self, stamp: object) -> None:
+        """`stamp` changes with each action on the nested stack. It is None if Heat has not told."""
+        if stamp is None or stamp != self._stamp:
+            self._stamp, self._resting = stamp, None
 
     def read(self) -> GroupState:
-        with asking("read the group of elastic agents"):
-            holder = self._heat.resources.get(self._root, HOLDER)
-            path = next(link["href"] for link in holder.links if link["rel"] == "nested").partition("/stacks/")[2]
+        state = self._resting or self._read()
+        # Members may still be building beside one that has failed.
+        self._resting = None if state.busy or state.failed else state
+        return state
+
+    def _read(self) -> GroupState:
+        path = self._path
+        with asking("read a group of elastic agents"):
             stack, template = self._heat.stacks.get(path, resolve_outputs=False), self._heat.stacks.template(path)
-            parts = {part.resource_name: part for part in self._heat.resources.list(path)}
-        self._clear_marks(self._root, [holder])
-        self._clear_marks(path, parts.values())
-        resources = template.get("resources") or {}
+            resources = template.get("resources") or {}
+            parts = {part.resource_name: part for part in self._heat.resources.list(path)} if resources else {}
+        clear_marks(self._heat, path, parts.values())
         marked = (
-            members.read(one.get("properties", {}).get("metadata", {}), self._stack.id) for one in resources.values()
+            marks.read(one.get("properties", {}).get("metadata", {}), self._stack_id) for one in resources.values()
         )
         vms = {vm.name: vm for vm in marked if vm}
         made = {name: part for name, part in parts.items() if name in vms and part.physical_resource_id}
@@ -82,15 +81,9 @@ class HeatGroup:
             ),
         )
 
-    def _clear_marks(self, path: str, parts: Collection[Any]) -> None:
-        """After `stack check`, the next update would replace what it marked: a busy VM, or the group with them all."""
-        for part in parts:
-            if part.resource_status == "CHECK_FAILED":
-                with asking(f"clear the mark on {part.resource_name}"):
-                    self._heat.resources.mark_unhealthy(path, part.resource_name, False, "the leader looks after it")
-
     def clear_failure(self, state: GroupState, name: str) -> None:
         """Only a mark can be cleared, so the failure first becomes one."""
+        self._resting = None
         for part in (part for part in state.raw.failed if members.owner(part) == name):
             with asking(f"clear the failure of {part}"):
                 for unhealthy in (True, False):
@@ -107,76 +100,37 @@ class HeatGroup:
     def rekey(self, state: GroupState) -> str:
         if not state.raw.free:  # A new group, or one that a user's update has rewritten.
             return self.write(state, (), ())
-        with asking("update the group of elastic agents"):
-            self._heat.stacks.update(state.raw.path, existing=True, parameters={state.raw.free: (key := new_key())})
-        return key
+        return self._update(key := new_key(), parameters={state.raw.free: key})
 
     def write(self, state: GroupState, add: Sequence[Vm], drop: Collection[str]) -> str:
         kept = state.vms.keys() - drop
         resources = {name: one for name, one in state.raw.resources.items() if members.owner(name) in kept}
-        for vm in add:
-            resources |= members.resources(vm, self._specs[vm.pool], self._document)
         held, free = KEYS if state.raw.free != KEYS[1] else reversed(KEYS)
         template = {
             "heat_template_version": "2018-08-31",
             "parameters": {held: {"type": "string", "immutable": True}, free: {"type": "string"}},
-            "resources": {GATE: {"type": "OS::Heat::None"}, **resources},
+            "resources": {GATE: {"type": "OS::Heat::None"}, **resources, **self._make(add)},
         }
         values = {held: state.key or new_key(), free: new_key()}
-        with asking("update the group of elastic agents"):
-            self._heat.stacks.update(
-                state.raw.path, existing=True, template=template, parameters=values, timeout_mins=TIMEOUT_MINUTES
-            )
-        return values[free]
+        return self._update(values[free], template=template, parameters=values, timeout_mins=TIMEOUT_MINUTES)
 
-    def instances(self, state: GroupState) -> dict[str, Instance]:
-        """A list can leave out a part of the cloud that is down, so each server that it lacks is asked for."""
-        compute, found = self._session.sdk.compute, {}
-        with asking("list the servers"):
-            servers = {server.id: server for server in compute.servers()}
-        for server_id in {state.raw.server_ids[name] for name in state.built} - servers.keys():
-            with contextlib.suppress(MissingError), asking("read a server"):
-                servers[server_id] = compute.get_server(server_id)
-        known = {server_id: state.vms[name] for name, server_id in state.raw.server_ids.items()}
-        for server in servers.values():
-            if vm := known.get(server.id) or members.read(server.metadata or {}, self._stack.id):
-                stopped, scheduling = server.status in STOPPED, server.task_state == "scheduling"
-                found[vm.name] = Instance(vm, server.id, first_address(server), stopped, scheduling)
-        return found
+    def _update(self, key: str, **request: object) -> str:
+        self._resting = None
+        with sending("update a group of elastic agents", key):
+            self._heat.stacks.update(self._path, existing=True, **request)
+        return key
 
-    def hardware(self, pools: Mapping[str, Pool]) -> dict[str, Hardware]:
-        if pools != self._resolved[1] or time.monotonic() > self._resolved[0] + CATALOG_LIFETIME:
-            flavors = {key: flavor for flavor in self._project.flavors() for key in (flavor.name, flavor.id)}
-            images = {name: self._image(name) for name in {pool.image or self._stack.image for pool in pools.values()}}
-            self._specs = {
-                name: ServerSpec(pool, flavor, image)
-                for name, pool in pools.items()
-                if (flavor := flavors.get(pool.flavor or "")) and (image := images[pool.image or self._stack.image])
-            }
-            self._resolved = time.monotonic(), pools
-        return {
-            name: Hardware(Resources(flavor.cpus, flavor.memory, flavor.disk * 1024, flavor.gpus), flavor.id + image.id)
-            for name, (_, flavor, image) in self._specs.items()
-        }
 
-    def _image(self, name: str) -> Image | None:
-        with contextlib.suppress(AmbiguousError):
-            return self._project.image(name)
-        return None
+def nested_path(holder: Any) -> str:
+    return str(next(link["href"] for link in holder.links if link["rel"] == "nested").partition("/stacks/")[2])
 
-    def quota(self) -> Quota:
-        free = {name: limit - used for name, (limit, used) in self._project.quota().items()}
-        return Quota(*(free[name] for name in QUOTA_NAMES))
 
-    def console(self, instance: Instance) -> str:
-        try:
-            return self._project.console(instance.id)
-        except CloudError as error:
-            return str(error)
-
-    def delete(self, instance: Instance) -> None:
-        with asking(f"delete the server of {instance.vm.name}"):
-            self._session.sdk.compute.delete_server(instance.id)
+def clear_marks(heat: Any, path: str, parts: Collection[Any]) -> None:
+    """After `stack check`, the next update would replace what it marked: a busy VM, or a group with all of its own."""
+    for part in parts:
+        if part.resource_status == "CHECK_FAILED":
+            with asking(f"clear the mark on {part.resource_name}"):
+                heat.resources.mark_unhealthy(path, part.resource_name, False, "the leader looks after it")
 
 
 def new_key() -> str:

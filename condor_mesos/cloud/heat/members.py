@@ -3,26 +3,17 @@
 A user's update of the stack rewrites that template and keeps only its resources, so they hold literal values.
 """
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from condor_mesos.cloud import marks
+from condor_mesos.cloud.compute import ServerSpec
 from condor_mesos.cloud.heat.stack import SERVER, Json
-from condor_mesos.cloud.project import Flavor, Image
 from condor_mesos.node import joining
 from condor_mesos.node.document import Document
-from condor_mesos.planner.resources import Quota
 from condor_mesos.planner.snapshot import Vm
-from condor_mesos.settings import Pool
 
 GATE = "gate"  # Heat pauses for a second before each resource that depends on nothing.
-MARK = "condor-mesos"  # In a server's metadata: the id of the stack that owns it.
 PORT, SCRATCH = ".port", ".scratch"
-
-
-class ServerSpec(NamedTuple):
-    pool: Pool
-    flavor: Flavor
-    image: Image
 
 
 def owner(resource: str) -> str:
@@ -58,7 +49,7 @@ def resources(vm: Vm, spec: ServerSpec, document: Document) -> dict[str, Json]:
         "availability_zone": vm.zone or stack.zone,
         "tags": [*dict.fromkeys((*stack.tags, *pool.tags))],
         "block_device_mapping_v2": disks,
-        "metadata": metadata(vm, stack.id),
+        "metadata": marks.metadata(vm, stack.id),
         "user_data_format": "RAW",
         "user_data": user_data,
     }
@@ -67,20 +58,3 @@ def resources(vm: Vm, spec: ServerSpec, document: Document) -> dict[str, Json]:
 
 def resource(kind: str, properties: Json) -> Json:
     return {"type": kind, "depends_on": [GATE], "properties": properties}
-
-
-def metadata(vm: Vm, stack_id: str) -> dict[str, str]:
-    """All that a later leader needs, from the template or from the server alone."""
-    uses = " ".join(f"{amount:.0f}" for amount in vm.uses)
-    own = {MARK: stack_id, "vm": vm.name, "pool": vm.pool, "spec": vm.spec, "uses": uses, "at": f"{vm.ordered_at:.3f}"}
-    return own | ({"zone": vm.zone} if vm.zone else {})
-
-
-def read(marks: Mapping[str, str], stack_id: str) -> Vm | None:
-    """None for what is not a VM of this stack."""
-    try:
-        uses = Quota(*map(float, marks["uses"].split()))
-        vm = Vm(marks["vm"], marks["pool"], marks["spec"], marks.get("zone", ""), uses, float(marks["at"]))
-    except (KeyError, TypeError, ValueError):
-        return None
-    return vm if marks.get(MARK) == stack_id else None

@@ -11,7 +11,6 @@ from condor_mesos.planner.resources import Quota
 from condor_mesos.planner.snapshot import Server, Vm
 from condor_mesos.planner.vms.fleet import Fleet
 from condor_mesos.planner.vms.pools import NextVm
-from condor_mesos.settings import MAX_MACHINES
 from condor_mesos.settings.units import count
 
 NOTHING = Quota(0, 0, 0, 0, 0, 0)
@@ -62,7 +61,7 @@ class Limits:
         if self.use.pools[name] >= next_vm.pool.max:
             return reasons.PoolAtMax(pool=name, vms=count(next_vm.pool.max, "VM"))
         vms = self.use.pools.total()
-        if vms >= MAX_MACHINES and vms >= sum(one.pool.max for one in fleet.next_vms.values()):
+        if vms >= fleet.settings.most_vms and vms >= sum(one.pool.max for one in fleet.next_vms.values()):
             return reasons.StackFull(vms=vms)
         if shortage := self.shortage(name, next_vm.uses):
             return shortage

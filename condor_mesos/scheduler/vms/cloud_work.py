@@ -2,17 +2,22 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from condor_mesos.cloud.provider import Provider
+from condor_mesos.cloud.provider import LoginError, Provider
+from condor_mesos.cloud.retries import RetryPolicy
 from condor_mesos.errors import Advice, CloudError, CondorMesosError, DeposedError
 from condor_mesos.node.document import Document
+from condor_mesos.planner.resources import Quota
+from condor_mesos.planner.snapshot import Cloud
 from condor_mesos.scheduler import events
 from condor_mesos.scheduler.vms.reconciler import DesiredVms, Reconciler
-from condor_mesos.scheduler.vms.repeater import IDLE_PAUSE, RETRY_PAUSE
+from condor_mesos.scheduler.vms.repeater import RETRY_PAUSE
 from condor_mesos.settings import Settings
 
-BUSY_PAUSE, QUIET_PAUSE = 2, 15
+BUSY_PAUSE, QUIET_PAUSE, LONGEST_PAUSE = 2, 15, 180
+LONGEST_BACK_OFF = 60
 SLOW_FACTOR = 2  # A cloud that is slow to answer is asked less often.
 NO_STACK = "Elastic pools need a cluster that our Heat templates made, and this one has no cluster_document."
 NO_CREDENTIAL = Advice("The stack has no application credential", "`condor-mesos credential rotate` gives it one")
@@ -32,37 +37,66 @@ def read_document(settings: Settings) -> Document:
 
 class CloudWork:
     def __init__(self, settings: Settings, post: Post, check_lock: Callable[[], None]) -> None:
-        self._settings, self._post, self._reconciler = settings, post, Reconciler(check_lock)
+        self._settings, self._post, self._check_lock = settings, post, check_lock
+        self._reconciler, self._retries = Reconciler(check_lock), RetryPolicy()
         self._open: tuple[Document, Provider] | None = None
-        self._retry_at = 0.0
+        self._retry_at, self._back_off = 0.0, 0.0
+        self._last: tuple[Cloud, float] = Cloud(), 0  # What the last round found, and the pause after it.
 
     def __call__(self, desired: DesiredVms) -> float:
-        if (began := time.time()) < self._retry_at:  # A new order must not hurry the next login.
+        if (began := time.time()) < self._retry_at:  # A new order must not hurry a cloud that is failing.
             return self._retry_at - began
         try:
-            listed = self._reconciler.sync(self._group(), desired, began)
+            listed = self._reconciler.sync(self._provider(), desired, began)
         except DeposedError:
             raise
         except CondorMesosError as error:
-            if desired.pools or not isinstance(error, NotElasticError):
-                self._open, self._retry_at = None, time.time() + RETRY_PAUSE
-                self._post(events.VmsUnknown(str(error)))
-            return RETRY_PAUSE
-        self._post(listed)
-        pause = BUSY_PAUSE if listed.busy or desired.orders or desired.removals else QUIET_PAUSE
-        return max(pause, SLOW_FACTOR * (time.time() - began)) if desired.pools or listed.cloud.vms else IDLE_PAUSE
+            return self._fail(error) if desired.pools or not isinstance(error, NotElasticError) else RETRY_PAUSE
+        pause = max(self._pause(listed, desired), SLOW_FACTOR * (time.time() - began))
+        self._back_off, self._retry_at = 0, time.time() + self._retries.pause
+        self._post(replace(listed, cloud=replace(listed.cloud, fresh_until=listed.cloud.fresh_until + pause)))
+        return pause
 
-    def _group(self) -> Provider:
+    def _pause(self, listed: events.VmsListed, desired: DesiredVms) -> float:
+        """It doubles while nothing changes. Any change to `desired` cuts it short."""
+        found, (before, pause) = replace(listed.cloud, fresh_until=0, quota=Quota()), self._last
+        if listed.busy or desired.orders or desired.removals:
+            pause = BUSY_PAUSE
+        else:
+            pause = (
+                QUIET_PAUSE if desired.watchful or found != before else min(max(QUIET_PAUSE, 2 * pause), LONGEST_PAUSE)
+            )
+        self._last = found, pause
+        return pause
+
+    def _fail(self, error: CondorMesosError) -> float:
+        self._back_off = min(max(RETRY_PAUSE, 2 * self._back_off), LONGEST_BACK_OFF)
+        pause = max(self._back_off, self._retries.pause)
+        self._retry_at, self._last = time.time() + pause, (Cloud(), 0)
+        if isinstance(error, LoginError):
+            self._open = None
+        self._post(events.VmsUnknown(str(error)))
+        return pause
+
+    def _provider(self) -> Provider:
         """The document is read each time, since a new credential arrives in it."""
         document = read_document(self._settings)
         if not self._open or self._open[0] != document:
             if not document.credential.get("id"):
                 raise NotElasticError(NO_CREDENTIAL)
-            from condor_mesos.cloud import login
-            from condor_mesos.cloud.heat import group  # 40 MB, which a pool with no stack does without.
-
-            self._open = document, group.HeatGroup(login.as_master(document, cloud_ca(self._settings)), document)
+            self._open = document, self._connect(document)
         return self._open[1]
+
+    def _connect(self, document: Document) -> Provider:
+        """OpenStack's clients take 40 MB, which a pool with no cloud does without."""
+        from condor_mesos.cloud import login
+        from condor_mesos.cloud.heat.provider import HeatProvider
+        from condor_mesos.cloud.nova.provider import NovaProvider
+
+        session = login.as_master(document, cloud_ca(self._settings), self._retries)
+        if self._settings.vm_provider == "nova":
+            return NovaProvider(session, document, self._check_lock)
+        return HeatProvider(session, document)
 
 
 def cloud_ca(settings: Settings) -> Path | None:

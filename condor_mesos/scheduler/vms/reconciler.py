@@ -1,21 +1,26 @@
 """Brings the elastic VMs in line with what the core wants, and tells it what the cloud holds. It may be slow."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import structlog
 
-from condor_mesos.cloud.provider import GroupState, Instance, Provider, RefusedError
+from condor_mesos.cloud.provider import Group, GroupState, Instance, Provider
 from condor_mesos.errors import CloudError
 from condor_mesos.planner.resources import Quota
 from condor_mesos.planner.snapshot import Cloud, Server, Vm
 from condor_mesos.scheduler.events import VmsListed
+from condor_mesos.scheduler.vms.writer import RETRY_INTERVAL, GroupWriter
 from condor_mesos.settings import Pool
 
-FRESH_SECONDS = 120  # An update of 300 VMs alone takes half a minute.
-RETRY_INTERVAL = 60
+FRESH_SECONDS = 120
+GROUP_SIZE = 20  # Heat validates every member of a group at each update, and has a minute for that.
+MAX_BUILDING = 40  # Heat asks Nova about each server that builds once a second, and many more would starve Nova.
 
 log = structlog.get_logger()
+
+States = dict[str, GroupState]  # By group.
 
 
 @dataclass(frozen=True)
@@ -25,127 +30,137 @@ class DesiredVms:
     removals: frozenset[str] = frozenset()
     joined: frozenset[str] = frozenset()
     cancelled: frozenset[str] = frozenset()  # Removals of VMs that are merely not needed.
+    watchful: bool = False  # Jobs wait or a VM is not serving, so news from the cloud may change the plan.
 
 
 class Reconciler:
     def __init__(self, check_lock: Callable[[], None]) -> None:
         self._check_lock = check_lock
-        self._key: str | None = None
+        self._writers: dict[str, GroupWriter] = defaultdict(lambda: GroupWriter(check_lock))
         self._settled: set[str] = set()  # Orders that are never to be sent again.
         self._refused: dict[str, Vm] = {}
-        self._blocking: set[str] = set()  # Specs of members for which Heat refuses every update.
-        self._written: tuple[float, set[str]] = 0, set()  # The last update's time, and what it was to drop.
         self._undeleted: dict[str, tuple[float, str]] = {}  # When Nova refused, and why.
         self._consoles: dict[str, str] = {}
 
-    def sync(self, group: Provider, desired: DesiredVms, now: float) -> VmsListed:
+    def sync(self, provider: Provider, desired: DesiredVms, now: float) -> VmsListed:
         """`now` is from before the first call to the cloud."""
-        state, hardware = group.read(), group.hardware(desired.pools)
-        for name in (desired.joined & state.vms.keys()) - desired.removals:
-            if state.vms[name].error:
-                group.clear_failure(state, name)
-        if state.key != self._key and (desired.pools or state.vms):
-            state = self._take_over(group, state)
-        self._keep_consoles(group, state, desired)
-        self._settled |= state.vms.keys() | desired.removals
-        # An order that an outage has held up for this long is dropped, and planned anew if it is still needed.
+        groups = provider.groups()
+        states, hardware = {name: group.read() for name, group in groups.items()}, provider.hardware(desired.pools)
+        for name, state in states.items():
+            for vm in (desired.joined & state.vms.keys()) - desired.removals:
+                if state.vms[vm].error:
+                    groups[name].clear_failure(state, vm)
+            if state.vms or state.key or self._writers[name].awaits:
+                states[name] = self._writers[name].take_over(groups[name], state, now)
+        self._keep_consoles(provider, states, desired)
+        self._settled |= members(states) | desired.removals
+        # An order that has been held up for this long is dropped, and planned anew if it is still needed.
         self._settled |= {vm.name for vm in desired.orders if now > vm.ordered_at + FRESH_SECONDS}
-        self._refuse(
-            [vm for vm in desired.orders if vm.pool not in hardware], "its pool has no flavor or image any more"
-        )
-        add, drop = [vm for vm in desired.orders if vm.name not in self._settled], state.vms.keys() & desired.removals
-        # What failed to be deleted, was left unmade beside a failure, or was refused gets another try in time.
-        unfinished = drop or self._blocking or (state.failed and not any(vm.error for vm in state.vms.values()))
-        if add or drop - self._written[1] or (unfinished and now > self._written[0] + RETRY_INTERVAL):
-            self._written = now, drop
-            self._write(group, state, add, drop)
-            state = group.read()
-        instances = group.instances(state)
-        self._delete_strays(group, state, {name: instances[name] for name in instances.keys() & desired.removals}, now)
-        self._settled = (self._settled | state.vms.keys()) & {vm.name for vm in desired.orders}
+        lacking = "its pool has no flavor or image any more"
+        self._refuse({vm.name: lacking for vm in desired.orders if vm.pool not in hardware}, desired)
+        states = self._write(groups, states, desired, now)
+        instances = provider.instances(states.values())
+        removed = {name: instances[name] for name in instances.keys() & desired.removals}
+        self._delete_strays(provider, states, removed, now)
+        self._settled = (self._settled | members(states)) & {vm.name for vm in desired.orders}
         self._refused = {name: vm for name, vm in self._refused.items() if name not in desired.removals}
-        vms = [*(self._annotated(vm) for vm in listing(state, instances)), *self._refused.values()]
-        quota, quota_error = read_quota(group) if desired.pools else (Quota(), "")
+        vms = [*self._annotated(states, instances), *self._refused.values()]
+        quota, quota_error = read_quota(provider) if desired.pools else (Quota(), "")
         cloud = Cloud(now + FRESH_SECONDS, vms, hardware, quota, quota_error=quota_error)
         addresses = {name: instance.address for name, instance in instances.items()}
-        return VmsListed(cloud, frozenset(self._settled), addresses, dict(self._consoles), state.busy)
+        busy = any(state.busy for state in states.values())
+        return VmsListed(cloud, frozenset(self._settled), addresses, dict(self._consoles), busy)
 
-    def _take_over(self, group: Provider, state: GroupState) -> GroupState:
-        """From here on no update but ours can land, so what is read next is all that there will be."""
-        self._check_lock()
-        try:
-            key = group.rekey(state)
-        except RefusedError as error:  # If the key stands, Heat refuses every update, a predecessor's too.
-            self._note_blocking(state, error)
-            key = state.key
-        if (state := group.read()).key != key:
-            raise CloudError("Another update of the stack came between ours")
-        self._key = key
-        return state
+    def _write(self, groups: Mapping[str, Group], states: States, desired: DesiredVms, now: float) -> States:
+        """Every group drops what is removed, and one takes the next orders."""
+        orders = [vm for vm in desired.orders if vm.name not in self._settled]
+        chosen = self._choose(states, len(orders))
+        if desired.pools:  # Also with no order, so that the next one need not wait for this.
+            states = states | {chosen: self._writers[chosen].take_over(groups[chosen], states[chosen], now)}
+        room = GROUP_SIZE - len(states[chosen].vms)
+        batch = [vm for vm in orders if vm.name not in states[chosen].vms][: room if room > 0 else GROUP_SIZE]
+        building = sum(not vm.error for one in states.values() for name, vm in one.vms.items() if name not in one.built)
+        after = dict(states)
+        for name, state in states.items():
+            add = batch if name == chosen and building + len(batch) <= MAX_BUILDING else []
+            drop, writer = state.vms.keys() & desired.removals, self._writers[name]
+            if add or writer.is_due(state, drop, now):
+                self._refuse(writer.write(groups[name], state, add, drop, now), desired)
+                after[name] = groups[name].read()
+        return after
 
-    def _write(self, group: Provider, state: GroupState, add: list[Vm], drop: set[str]) -> None:
-        self._check_lock()
-        log.info("Asking Heat", add=[vm.name for vm in add], remove=sorted(drop))
-        self._key = None  # If the call is cut short, it may yet land.
-        try:
-            self._key, self._blocking = group.write(state, add, drop), set()
-        except RefusedError as error:
-            log.warning(str(error))
-            if group.read().key == state.key:  # Else another update came between, and the next round sends it again.
-                self._key, named = state.key, {vm.pool for vm in add if error.concerns(vm.name)}
-                self._refuse([vm for vm in add if vm.pool in named or not named], str(error))
-                self._note_blocking(state, error)
+    def _choose(self, states: States, orders: int) -> str:
+        """The emptiest group that is in use, if the orders fit there. Else the emptiest of all."""
 
-    def _note_blocking(self, state: GroupState, error: RefusedError) -> None:
-        self._blocking |= {vm.spec for vm in state.vms.values() if error.concerns(vm.name)}
+        def rank(name: str) -> tuple[bool, bool, int]:
+            size = len(states[name].vms)
+            fits = states[name].key and size + min(max(orders, 1), GROUP_SIZE) <= GROUP_SIZE
+            return bool(self._writers[name].blocking), not fits, size
 
-    def _refuse(self, vms: list[Vm], error: str) -> None:
-        for vm in vms:
-            if vm.name not in self._settled:
+        return min(states, key=rank)
+
+    def _refuse(self, errors: Mapping[str, str], desired: DesiredVms) -> None:
+        for vm in desired.orders:
+            if vm.name in errors and vm.name not in self._settled:
                 self._settled.add(vm.name)
-                self._refused[vm.name] = replace(vm, error=error)
+                self._refused[vm.name] = replace(vm, error=errors[vm.name])
 
-    def _delete_strays(self, group: Provider, state: GroupState, removed: Mapping[str, Instance], now: float) -> None:
-        """Through Nova, those that Heat has refused to drop, failed to delete or lost track of."""
+    def _delete_strays(self, provider: Provider, states: States, removed: Mapping[str, Instance], now: float) -> None:
+        """Through Nova, those that their group has refused to drop, failed to delete or lost track of."""
         self._undeleted = {name: last for name, last in self._undeleted.items() if name in removed}
+        owned = {vm: self._writers[name].owns(state) for name, state in states.items() for vm in state.vms}
+        resting = not any(state.busy for state in states.values())
         for name, instance in removed.items():
-            stray = self._key == state.key if name in state.vms else not state.busy
-            if stray and now > self._undeleted.get(name, (0,))[0] + RETRY_INTERVAL:
+            if owned.get(name, resting) and now > self._undeleted.get(name, (0,))[0] + RETRY_INTERVAL:
                 self._check_lock()
                 try:
-                    group.delete(instance)
+                    provider.delete(instance)
                 except CloudError as error:
                     log.warning(str(error))
                     self._undeleted[name] = now, str(error)
 
-    def _annotated(self, vm: Vm) -> Vm:
-        error = self._undeleted[vm.name][1] if vm.name in self._undeleted else vm.error
-        return replace(vm, error=error, blocking=vm.spec in self._blocking)
+    def _annotated(self, states: States, instances: Mapping[str, Instance]) -> list[Vm]:
+        blocking = {
+            vm.name
+            for name, state in states.items()
+            for vm in state.vms.values()
+            if vm.spec in self._writers[name].blocking
+        }
+        return [
+            replace(vm, error=self._undeleted.get(vm.name, (0, vm.error))[1], blocking=vm.name in blocking)
+            for vm in listing(states.values(), instances)
+        ]
 
-    def _keep_consoles(self, group: Provider, state: GroupState, desired: DesiredVms) -> None:
+    def _keep_consoles(self, provider: Provider, states: States, desired: DesiredVms) -> None:
         """Of VMs that never joined, while their servers exist."""
         failed = desired.removals - desired.joined - desired.cancelled
         self._consoles = {name: text for name, text in self._consoles.items() if name in failed}
         if unread := failed - self._consoles.keys():
-            instances = group.instances(state)
-            self._consoles |= {name: group.console(instances[name]) if name in instances else "" for name in unread}
+            instances = provider.instances(states.values())
+            self._consoles |= {name: provider.console(instances[name]) if name in instances else "" for name in unread}
 
 
-def read_quota(group: Provider) -> tuple[Quota, str]:
+def members(states: States) -> set[str]:
+    return {name for state in states.values() for name in state.vms}
+
+
+def read_quota(provider: Provider) -> tuple[Quota, str]:
     """What is free, or else the error. Cinder or Neutron may be down while Heat and Nova still add and remove VMs."""
     try:
-        return group.quota(), ""
+        return provider.quota(), ""
     except CloudError as error:
         return Quota(), str(error)
 
 
-def listing(state: GroupState, instances: Mapping[str, Instance]) -> list[Vm]:
-    """A server that Heat has dropped or lost is still a VM, under the same rules as any other."""
-    vms = {name: instance.vm for name, instance in instances.items()} | dict(state.vms)
+def listing(states: Collection[GroupState], instances: Mapping[str, Instance]) -> list[Vm]:
+    """A server that its group has dropped or lost is still a VM, under the same rules as any other."""
+    vms = {name: instance.vm for name, instance in instances.items()}
+    vms |= {name: vm for state in states for name, vm in state.vms.items()}
+    built = {name for state in states for name in state.built}
 
     def server(name: str) -> Server:
         if not (instance := instances.get(name)):
-            return Server.GONE if name in state.built else Server.PENDING
+            return Server.GONE if name in built else Server.PENDING
         if instance.stopped:
             return Server.GONE
         return Server.PENDING if instance.scheduling else Server.PRESENT

@@ -45,7 +45,7 @@ class VmRecords:
         self._listed = events.VmsListed(Cloud())
         self._ordered: dict[str, Vm] = {}
         self._reports: dict[str, AgentReport] = {}
-        self._plan = Plan()
+        self._plan, self._watchful = Plan(), False
 
     def handle(self, event: events.VmEvent) -> None:
         state = self._state
@@ -92,8 +92,13 @@ class VmRecords:
             boot_times={pool: statistics.median(boots) for pool, boots in self._state.boots.items() if boots},
         )
 
+    def watch(self, agents: Iterable[Agent]) -> None:
+        """The cloud is asked often only while its news could change the plan."""
+        serving = {agent.hostname for agent in agents if agent.active}
+        self._watchful = bool(self._plan.waiting or self._plan.problems or self._state.memory.notes.keys() - serving)
+
     def record(self, plan: Plan, now: float) -> None:
-        """Only the names of orders are stored: the next leader finds each either in Heat, or never to arrive there."""
+        """Only the names of orders are stored: the next leader finds each in the cloud, or sees that it never comes."""
         before, notes = self._state.memory.notes, {}
         for vm in (one for one in self._listed.cloud.vms if one.name in before and one.name in plan.memory.notes):
             phases.check(
@@ -128,6 +133,7 @@ class VmRecords:
             frozenset(removal.name for removal in self._plan.removals),
             frozenset(name for name, note in self._state.memory.notes.items() if note.agent_id),
             frozenset(name for name, note in self._state.memory.notes.items() if note.drain is Drain.IDLE),
+            self._watchful,
         )
 
     def agent_calls(self, agents: Iterable[Agent]) -> AgentCalls:

@@ -1,0 +1,72 @@
+"""The project's servers. Nova is asked only for those that have changed, so a large pool costs no more to follow."""
+
+import contextlib
+import math
+import time
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from condor_mesos.cloud.login import MissingError, Session, asking
+from condor_mesos.cloud.project import first_address
+from condor_mesos.cloud.provider import Instance
+from condor_mesos.planner.snapshot import Vm
+
+FULL_LISTING_SECONDS = 900
+OVERLAP_SECONDS = 10  # Nova stamps a change a moment before it shows it.
+STOPPED = ("SHUTOFF", "SOFT_DELETED", "SHELVED", "SHELVED_OFFLOADED")
+
+
+class ListedServer(NamedTuple):
+    id: str
+    status: str
+    task: str
+    address: str
+    marks: Mapping[str, str]
+    fault: str
+    changed_at: float  # By the cloud's clock.
+
+    def instance(self, vm: Vm) -> Instance:
+        return Instance(vm, self.id, self.address, self.status in STOPPED, self.task == "scheduling")
+
+
+class ServerList:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._servers: dict[str, ListedServer] = {}
+        self._full_at, self._since = -math.inf, 0.0
+        self._lead = -math.inf  # The cloud's clock is at least this far ahead of `time.monotonic`.
+
+    def read(self, expected: Collection[str]) -> Mapping[str, ListedServer]:
+        """By id. A list can leave out a part of the cloud that is down, so it asks for `expected` ids that it lacks."""
+        began, compute = time.monotonic(), self._session.sdk.compute
+        since = self._since if began < self._full_at + FULL_LISTING_SECONDS else 0
+        query = {"changes_since": datetime.fromtimestamp(int(since), UTC).isoformat()} if since else {}
+        with asking("list the servers"):
+            found = {one.id: read_server(one) for one in compute.servers(**query)}
+        self._lead = max([self._lead, *(one.changed_at - time.monotonic() for one in found.values())])
+        servers = {one.id: one for one in self._servers.values() if since and one.changed_at < since} | found
+        for server_id in set(expected) - servers.keys():
+            with contextlib.suppress(MissingError), asking("read a server"):
+                servers[server_id] = read_server(compute.get_server(server_id))
+        self._servers = {one.id: one for one in servers.values() if one.status != "DELETED"}
+        # A server that is deleted before it has a host leaves no trace, so those that build are listed each time.
+        building = (one.changed_at for one in self._servers.values() if one.status == "BUILD")
+        self._since = max(0, min([began + self._lead, *building]) - OVERLAP_SECONDS)
+        self._full_at = self._full_at if since else began
+        return self._servers
+
+
+def read_server(server: Any) -> ListedServer:
+    """Of a server in a part of the cloud that is down, Nova tells little but the id."""
+    changed_at = datetime.fromisoformat(server.updated_at).timestamp() if server.updated_at else 0
+    fault = (server.fault or {}).get("message", "")
+    return ListedServer(
+        server.id,
+        server.status,
+        server.task_state or "",
+        first_address(server),
+        server.metadata or {},
+        fault,
+        changed_at,
+    )
