@@ -193,6 +193,7 @@ class Hardware:
 
     size: Resources
     revision: str = ""  # Their ids, and whatever else should replace the VMs when it changes.
+    ephemeral: int = 0  # MiB of the flavor's ephemeral disk. `size` has only its root disk.
 
 
 @dataclass(frozen=True, slots=True)

@@ -51,14 +51,17 @@ def next_vms_of(cloud: Cloud, offered: Mapping[str, Resources], settings: Settin
 @remembered
 def spec_of(settings: Settings, name: str, hardware: Hardware) -> str:
     made_from = {"flavor", "image", "root_volume_size", "scratch_volume_size", "bootstrap", "vnic_type", "gpus"}
-    return digest(name, settings.pools[name].model_dump(include=made_from), hardware.revision, *settings.shared_volumes)
+    pool = settings.pools[name]
+    # An earlier release left that disk unused, so what its VMs offered says nothing of the next one.
+    scratch = ["ephemeral"] if hardware.ephemeral and not pool.scratch_volume_size else []
+    return digest(name, pool.model_dump(include=made_from), hardware.revision, *settings.shared_volumes, *scratch)
 
 
 @remembered
 def next_vm_of(settings: Settings, name: str, hardware: Hardware, learned: Resources | None) -> NextVm:
     pool, flavor = settings.pools[name], hardware.size
     volumes = [size for size in (pool.root_volume_size, pool.scratch_volume_size) if size]
-    disk = volumes[-1] if volumes else flavor.disk or UNSTATED_DISK
+    disk = pool.scratch_volume_size or hardware.ephemeral or pool.root_volume_size or flavor.disk or UNSTATED_DISK
     gpus = flavor.gpus if pool.gpus is None else pool.gpus
     expected = Resources(pool.cpus or flavor.cpus, pool.memory or flavor.memory, disk, gpus)
     # The kernel, the system and Mesos keep some memory and disk.
