@@ -30,6 +30,7 @@ class Flavor(NamedTuple):
     memory: int  # MiB
     disk: int  # GB
     gpus: int = 0
+    ephemeral: int = 0  # GB
 
 
 class Image(NamedTuple):
@@ -78,7 +79,9 @@ class Project:
     def flavors(self) -> list[Flavor]:
         with asking("list the flavors"):
             return [
-                Flavor(one.id, one.name, one.vcpus, one.ram, one.disk, gpus_in(one.extra_specs or {}))
+                Flavor(
+                    one.id, one.name, one.vcpus, one.ram, one.disk, gpus_in(one.extra_specs or {}), one.ephemeral or 0
+                )
                 for one in self._sdk.compute.flavors()
             ]
 

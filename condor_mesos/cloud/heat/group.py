@@ -155,7 +155,11 @@ class HeatGroup:
             }
             self._resolved = time.monotonic(), pools
         return {
-            name: Hardware(Resources(flavor.cpus, flavor.memory, flavor.disk * 1024, flavor.gpus), flavor.id + image.id)
+            name: Hardware(
+                Resources(flavor.cpus, flavor.memory, flavor.disk * 1024, flavor.gpus),
+                flavor.id + image.id,
+                flavor.ephemeral * 1024,
+            )
             for name, (_, flavor, image) in self._specs.items()
         }
 
