@@ -149,6 +149,9 @@ class Checks:
         flavor = self._flavors.get(values["slave_flavor"]) if values["number_of_slaves"] else None
         if flavor and ((settings.cpu_x_wn or 0) > flavor.cpus or (settings.ram_x_wn or 0) >= flavor.memory):
             yield f"A worker of cpu_x_wn and ram_x_wn does not fit on slave_flavor, {flavor.name}."
+        for kind in (*needs.fixed(values), *needs.elastic(settings.elastic_pools)):
+            if kind.agents and (flavor := self._flavors.get(kind.flavor)):
+                yield from small_scratch(kind, flavor)
         if not self._request.stack and not values["data_volume_id"]:
             with contextlib.suppress(CloudError):  # It is among the problems.
                 for volume in self._project.volumes():
@@ -162,4 +165,13 @@ def fit(kind: needs.Machines, flavor: Flavor, image: Image | None) -> Iterator[s
         yield (
             f"{kind.parameter} is {flavor.name}, whose machines would have a root disk of {disk} GB. "
             f"Set root_volume_size to {max(least, 20)} GB or more."
+        )
+
+
+def small_scratch(kind: needs.Machines, flavor: Flavor) -> Iterator[str]:
+    root, scratch = kind.volumes
+    if not scratch and 0 < flavor.ephemeral < (root := root or flavor.disk):
+        yield (
+            f"{kind.parameter} is {flavor.name}, so jobs get its ephemeral disk of {flavor.ephemeral} GB, and not the "
+            f"root disk of {root} GB. Set scratch_volume_size if they need more."
         )

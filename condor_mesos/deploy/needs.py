@@ -30,24 +30,26 @@ class Machines(NamedTuple):
     flavor: str
     number: int
     volumes: tuple[int, ...]  # Each one's root and scratch volumes, in GB, or 0.
+    agents: bool = False
 
 
 def fixed(values: Values) -> Iterator[Machines]:
     root, schedd = values["root_volume_size"], "schedd_flavor" if values["schedd_flavor"] else "slave_flavor"
-    for parameter, number, scratch in (
-        ("master_flavor", values["number_of_masters"], 0),
-        ("loadbalancer_flavor", values["number_of_loadbalancers"], 0),
-        ("slave_flavor", values["number_of_slaves"], values["scratch_volume_size"]),
-        (schedd, 1, 0),
+    for parameter, number, agents in (
+        ("master_flavor", values["number_of_masters"], False),
+        ("loadbalancer_flavor", values["number_of_loadbalancers"], False),
+        ("slave_flavor", values["number_of_slaves"], True),
+        (schedd, 1, False),
     ):
         if number:
-            yield Machines(parameter, values[parameter], number, (root, scratch))
+            scratch = values["scratch_volume_size"] if agents else 0
+            yield Machines(parameter, values[parameter], number, (root, scratch), agents)
 
 
 def elastic(pools: Mapping[str, Pool]) -> Iterator[Machines]:
     for name, pool in pools.items():
         volumes = ((pool.root_volume_size or 0) // 1024, (pool.scratch_volume_size or 0) // 1024)
-        yield Machines(f"pools.{name}.flavor", pool.flavor or "", pool.max, volumes)
+        yield Machines(f"pools.{name}.flavor", pool.flavor or "", pool.max, volumes, agents=True)
 
 
 def of_machines(machines: list[Machines], flavors: Mapping[str, Flavor]) -> Counter[str]:

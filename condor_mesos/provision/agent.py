@@ -12,10 +12,12 @@ from condor_mesos.node import mesos, ports, zookeeper
 from condor_mesos.node.document import Document
 from condor_mesos.node.templating import render
 from condor_mesos.planner.resources import Resources
-from condor_mesos.provision import disks, gpu, host, network, shares, software, systemd, worker_image
+from condor_mesos.provision import disks, ephemeral, gpu, host, network, shares, software, systemd, worker_image
 from condor_mesos.provision.systemd import Service
 
 SCRATCH, SCRATCH_VOLUME = host.STATE / "scratch", host.ETC / "scratch-volume"
+# In the place of a volume's id, so that after going back an earlier release leaves Docker's files where they are.
+EPHEMERAL = "the-ephemeral-disk"
 DOCKER_PROXY = systemd.UNITS / "docker.service.d/condor-mesos-proxy.conf"
 # Ubuntu's rule would stop Apptainer. Without container_jobs, Docker's own profiles still forbid them to jobs.
 USER_NAMESPACES = "kernel/apparmor_restrict_unprivileged_userns"
@@ -43,8 +45,20 @@ def scratch_volume() -> str:
 def mount_scratch(_: Document) -> None:
     """Docker's files go there, and with them the jobs'. So do Mesos's, which offers the room that it finds."""
     SCRATCH.mkdir(parents=True, exist_ok=True)
-    if volume := scratch_volume():
+    if (volume := scratch_volume()) not in ("", EPHEMERAL):
         disks.mount(volume, SCRATCH)
+    elif disks.mounted(SCRATCH) or any(SCRATCH.iterdir()):
+        return  # An agent that has begun on its root disk stays there, since jobs may be running.
+    else:
+        try:
+            device = ephemeral.prepare()
+        except ephemeral.UnusableError as error:
+            if volume:
+                raise
+            print(f"{error}, so jobs get the root disk", flush=True)
+        else:
+            host.write(SCRATCH_VOLUME, EPHEMERAL)
+            disks.attach(device, SCRATCH)
 
 
 def route_pulls(document: Document) -> None:

@@ -32,9 +32,15 @@ def mount(volume: str, where: Path) -> None:
     if device := device_of(volume):
         if not mounted(where):
             prepare(device)
-            systemd.mount(device, where, Type="ext4", Options="nofail,nosuid,nodev")
-        systemd.start_with(systemd.unit_of(device, "device"), systemd.unit_of(where, "mount"))
+        attach(device, where)
         host.run("resize2fs", device)
+
+
+def attach(device: Path, where: Path) -> None:
+    """Mounts it now, and whenever it appears."""
+    if not mounted(where):
+        systemd.mount(device, where, Type="ext4", Options="nofail,nosuid,nodev")
+    systemd.start_with(systemd.unit_of(device, "device"), systemd.unit_of(where, "mount"))
 
 
 def mounted(where: Path) -> bool:

@@ -84,7 +84,9 @@ class Pool(WorkerShape):
     min: t.Count = setting(0, "VMs that stay up on an empty queue.")
     max: t.Count = setting(10, "The most VMs at one time. With 0, the pool drains.")
     root_volume_size: t.VolumeSize | None = setting(None, "Boot from a volume of this size. Unset, the flavor's disk.")
-    scratch_volume_size: t.VolumeSize | None = setting(None, "A volume for the jobs' files. Unset, the root disk.")
+    scratch_volume_size: t.VolumeSize | None = setting(
+        None, "A volume for the jobs' files. Unset, the flavor's ephemeral or root disk."
+    )
     cost: t.Price | None = setting(None, "The price of one VM for an hour. Unset, its number of cores.")
     zones: t.Zones = setting((), "Availability zones to spread its VMs over. Unset, the stack's.")
     tags: t.Tags = setting((), "Nova tags for its VMs.")

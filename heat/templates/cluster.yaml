@@ -180,7 +180,7 @@ parameters:
     constraints: [range: {min: 0, max: 1000000}]
   scratch_volume_size:
     type: number
-    description: GB of a volume for each fixed agent's images and running jobs. With 0, they use its root disk.
+    description: GB of a volume for each fixed agent's images and running jobs. With 0, they use its flavor's ephemeral disk, or else its root disk.
     default: 0
     constraints: [range: {min: 0, max: 1000000}]
 
