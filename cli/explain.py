@@ -89,13 +89,14 @@ def logged(leader: Client) -> list[str]:
 def logs(name: str, leader: Client, as_json: bool) -> None:
     """Show the end of the worker NAME's HTCondor logs, or of the console of a VM that never joined.
 
-    Both are kept for a while after the worker or the VM is gone.
+    Both are kept for a while after the worker or the VM is gone. For a VM whose set-up is failing, it shows the fault.
     """
     answer = leader.call("GET", f"logs/{operate.in_url(name)}")
     if as_json:
         options.print_json(answer)
     elif answer["kind"] == "vm":
-        click.echo(view.plain(f"{name} was removed: {answer['reason']}\n{answer['console']}"))
+        fate = "keeps trying to set itself up, and says:" if answer.get("live") else f"was removed: {answer['reason']}"
+        click.echo(view.plain(f"{name} {fate}\n{answer['console']}"))
     else:
         fate = f"is on {answer['machine']}" if answer["live"] else f"ended on {answer['machine']}: {answer['reason']}"
         files = [f"==> {file} <==\n{tail.rstrip()}" for file, tail in answer["files"].items()]

@@ -76,7 +76,7 @@ def render(status: Json, trouble_first: bool = False) -> RenderableType:
     vms = (
         (one["name"], one["pool"], one["state"], one["reason"])
         for one in status.get("vms", [])
-        if one["state"] != "joined"
+        if one["state"] != "joined" or one["reason"]
     )
     parts = [
         table("MACHINE POOL STATE WORKERS CORES MiB GPUS", machines),

@@ -47,8 +47,7 @@ def finish(stack: Stack, state: StackState) -> None:
     if state.status not in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
         raise DeployError(
             f"The stack ended as {state.status}.\n{progress.explain(stack, state)}\n"
-            "Mend the cause and deploy again, or remove the stack with `condor-mesos destroy`. "
-            "Until then, new elastic VMs may fail in the same way."
+            "Mend the cause and deploy again, or remove the stack with `condor-mesos destroy`."
         )
 
 

@@ -1,6 +1,7 @@
 """How an elastic VM joins: its user data holds only a token, for which the leader gives it an agent's document.
 
-From then on it asks the masters for that document every minute.
+From then on it asks the masters for that document every minute, and with its token tells the leader if its set-up
+fails.
 """
 
 import base64
@@ -14,12 +15,13 @@ from condor_mesos.node import ports
 from condor_mesos.node.document import Document
 
 BOOTSTRAP = Path(condor_mesos.__file__).parent / "heat/templates/bootstrap.py"
+TOKEN_FILE = Path("/etc/condor-mesos/join-token")
 SCRATCH = "<scratch>"  # Heat puts the volume's id in its place.
 SHARED = {"format", "code", "admin_user", "network", "software", "cvmfs", "shares"}
 
 
 def token(document: Document, name: str) -> str:
-    """Every leader can check it. None accepts it once that VM has joined, or its time to join has passed."""
+    """Every leader can check it. None gives a document for it once that VM has joined, or its time has passed."""
     return hmac.new(document.secret("signing").encode(), f"join {name}".encode(), "sha256").hexdigest()[:32]
 
 
@@ -43,16 +45,28 @@ def common_document(master: Document) -> dict[str, Any]:
     return master.model_dump(mode="json", include=SHARED) | {"role": "agent", "secrets": secrets}
 
 
+def secrets_of_agents(master: Document) -> list[str]:
+    """Those that an elastic agent has, and so could print."""
+    keys = (mount.secret for mount in master.shares.shared_mounts.values())
+    return [
+        *common_document(master)["secrets"].values(),
+        document_token(master),
+        master.code.get("password", ""),
+        *keys,
+    ]
+
+
 def agent_document(master: Document, pool: str, bootstrap: str) -> dict[str, Any]:
     return common_document(master) | {"pool": pool, "bootstrap": bootstrap}
 
 
-def script(master: Document, pool: str, bootstrap: str, cloud_ca: str) -> str:
+def script(master: Document, pool: str, bootstrap: str, cloud_ca: str, join_token: str = "") -> str:
     """It leaves the VM as user data leaves a fixed agent, but with its document in hand."""
     files = {
         "/opt/condor-mesos/bootstrap.py": BOOTSTRAP.read_text(),
         "/etc/condor-mesos/cloud-ca.pem": cloud_ca,
         "/etc/condor-mesos/given.json": json.dumps(agent_document(master, pool, bootstrap)),
+        **({str(TOKEN_FILE): join_token} if join_token else {}),
     }
     return "\n".join(
         [

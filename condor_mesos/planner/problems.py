@@ -21,6 +21,7 @@ class ProblemCode(StrEnum):
     POOL_MINIMUM = auto()
     QUOTA = auto()
     SETTINGS = auto()
+    SETUP = auto()
     STALE = auto()
     STUCK = auto()
     UNREACHABLE = auto()

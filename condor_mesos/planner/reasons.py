@@ -95,6 +95,17 @@ class Booting(Soon):
     says = "VMs are starting for them"
 
 
+class SetupFailing(Booting):
+    """The VM may yet join, so the jobs count as served."""
+
+    code, plural = "setup", False
+    says = "the set-up of the new VM {host} fails: {error}"
+    advises = "That VM keeps trying, and is given up {limit} after its order; if this lasts, show it to the operator"
+    host: str
+    error: str
+    limit: str
+
+
 class Learning(Soon):
     code, plural = "learning", False
     advises = "Ask again once a worker has started to find out"

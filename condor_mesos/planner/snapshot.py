@@ -206,6 +206,14 @@ class AgentReport:
 
 
 @dataclass(frozen=True, slots=True)
+class SetupFault:
+    """What keeps a VM's set-up from ending, in its own words. It goes on trying, so this decides nothing."""
+
+    summary: str  # One line.
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Cloud:
     """Heat and Nova, read together."""
 
@@ -217,6 +225,7 @@ class Cloud:
     error: str = ""  # Why it is not fresh.
     quota_error: str = ""  # Why the quota is not known, in which case `quota` means nothing.
     boot_times: Mapping[str, float] = field(default_factory=dict)  # By pool: the usual seconds from order to joining.
+    faults: Mapping[str, SetupFault] = field(default_factory=dict)  # By VM.
 
 
 class Drain(StrEnum):

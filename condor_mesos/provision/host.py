@@ -18,6 +18,7 @@ import psutil
 from condor_mesos.errors import DownloadError, SetupError
 from condor_mesos.node.document import Document
 from condor_mesos.node.sources import Software
+from condor_mesos.provision import faults
 from condor_mesos.software.download import mirrored
 
 ETC, STATE = Path("/etc/condor-mesos"), Path("/var/lib/condor-mesos")
@@ -26,6 +27,7 @@ POLL_SECONDS = 0.5
 PATIENCE = 1800  # A master's wait covers the other masters' installs.
 MAX_DOWNLOAD = 2**20
 RETRY_SECONDS = 10
+TELL_SECONDS = 60  # A wait that lasts this long is told to the leader.
 
 
 def attempt(*command: str | Path) -> subprocess.CompletedProcess[str]:
@@ -127,7 +129,7 @@ def with_downloads(software: Software, action: Callable[[], object]) -> None:
     """
     deadline = time.monotonic() + software.boot_timeout / 3
     route = {"CONDOR_MESOS_MIRROR": software.mirror, "http_proxy": software.proxy, "https_proxy": software.proxy}
-    with variables({name: value for name, value in route.items() if value}):
+    with variables({name: value for name, value in route.items() if value}), faults.passing() as tell:
         while True:
             try:
                 action()
@@ -136,12 +138,17 @@ def with_downloads(software: Software, action: Callable[[], object]) -> None:
                 if time.monotonic() > deadline:
                     raise
                 print(f"{error}\nTrying again", flush=True)
+                tell(str(error))
                 time.sleep(RETRY_SECONDS)
 
 
 def wait(condition: Callable[[], object], failure: str) -> None:
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        if time.monotonic() > deadline:
-            raise SetupError(f"{failure} after {PATIENCE // 60} minutes")
-        time.sleep(POLL_SECONDS)
+    deadline, tell_at = time.monotonic() + PATIENCE, time.monotonic() + TELL_SECONDS
+    with faults.passing() as tell:
+        while not condition():
+            if time.monotonic() > deadline:
+                raise SetupError(f"{failure} after {PATIENCE // 60} minutes")
+            if time.monotonic() >= tell_at:
+                tell(failure)
+                tell_at = time.monotonic() + TELL_SECONDS
+            time.sleep(POLL_SECONDS)

@@ -10,7 +10,19 @@ from condor_mesos.errors import CondorMesosError, SetupError
 from condor_mesos.executor.spec import NODE_IMAGE
 from condor_mesos.node.document import FILE, Document, Role
 from condor_mesos.node.sources import Software
-from condor_mesos.provision import agent, balancer, cvmfs, host, master, network, restarts, schedd, shares, software
+from condor_mesos.provision import (
+    agent,
+    balancer,
+    cvmfs,
+    faults,
+    host,
+    master,
+    network,
+    restarts,
+    schedd,
+    shares,
+    software,
+)
 
 PROGRAMS: dict[str, Callable[[Software], None]] = {
     "the command": software.install_own,
@@ -117,6 +129,7 @@ def steps(document: Document) -> list[Step]:
 @contextlib.contextmanager
 def step(name: str, say: Say) -> Iterator[None]:
     say(f"==> {name}")
+    faults.STEP.set(name)
     try:
         yield
     except (CondorMesosError, OSError) as error:

@@ -1,4 +1,4 @@
-"""The logs of a worker, or the console of a VM that never joined."""
+"""The logs of a worker, the console of a VM that never joined, or what a VM says of its failing set-up."""
 
 import difflib
 from collections.abc import Callable
@@ -25,6 +25,8 @@ def describe(report: Report, name: str, fetch: Callable[[str], str]) -> Logs:
         return {**blank, "machine": ending.machine, "reason": ending.reason, "files": tails.unpack(ending.logs)}
     for failure in [one for one in report.failures if one.name == name]:
         return {**blank, "kind": "vm", "reason": failure.reason, "console": failure.console}
+    if report.snapshot.cloud and (fault := report.snapshot.cloud.faults.get(name)):
+        return {**blank, "kind": "vm", "live": True, "console": fault.text}
     raise UnknownNameError(f"No log of {name[:100]!r} is kept. {alternatives(report, name)}")
 
 
@@ -38,8 +40,7 @@ def alternatives(report: Report, name: str) -> str:
     if any(agent.hostname == name for agent in snapshot.agents):
         return "That machine has joined, and has had no worker lately."
     if snapshot.cloud and any(vm.name == name for vm in snapshot.cloud.vms):
-        server = f"$(openstack server list --name {name} -f value -c ID)"  # Its name starts with the stack's.
-        return f"That VM has not been given up yet; until then, use `openstack console log show {server}`."
+        return "That VM has reported no fault. If it is given up, the end of its console is kept."
     if nearest := difflib.get_close_matches(name[:100], [*hosts, *(one.name for one in report.failures)], 1, 0.85):
         return f"Did you mean {nearest[0]}?"
     return (

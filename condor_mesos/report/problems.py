@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from condor_mesos.planner.phases import WorkerPhase
 from condor_mesos.planner.problems import Problem
 from condor_mesos.planner.problems import ProblemCode as Code
+from condor_mesos.planner.snapshot import VmNote
 from condor_mesos.report.records import Report
 from condor_mesos.settings.units import count
 
@@ -16,6 +17,7 @@ def problems(report: Report) -> Iterator[Problem]:
     yield from of_services(report)
     yield from report.plan.problems
     yield from of_agents(report)
+    yield from of_setups(report)
 
 
 def of_services(report: Report) -> Iterator[Problem]:
@@ -61,3 +63,11 @@ def of_agents(report: Report) -> Iterator[Problem]:
     for host, lost in Counter(one.hostname for one in snapshot.workers if one.phase is WorkerPhase.UNREACHABLE).items():
         message = f"{host} is unreachable, with {count(lost, 'worker')}. Their jobs wait out job_lease"
         yield Problem(Code.UNREACHABLE, message)
+
+
+def of_setups(report: Report) -> Iterator[Problem]:
+    """One for all, since a mistake in the stack fails every VM alike."""
+    faults, notes = report.snapshot.cloud.faults if report.snapshot.cloud else {}, report.snapshot.memory.notes
+    if names := [name for name in faults if not notes.get(name, VmNote()).removed]:
+        others = f" and of {count(len(names) - 1, 'other VM')}" if names[1:] else ""
+        yield Problem(Code.SETUP, f"The set-up of {names[0]}{others} fails: {faults[names[0]].summary}")

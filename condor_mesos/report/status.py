@@ -86,12 +86,17 @@ def describe_worker(worker: Worker, report: Report) -> models.Worker:
 
 def describe_vm(vm: Vm, report: Report) -> models.Vm:
     note = report.snapshot.memory.notes.get(vm.name, VmNote())
+    fault = report.snapshot.cloud.faults.get(vm.name) if report.snapshot.cloud else None
+    # The reason for a removal may quote the cloud's error or the VM's, which is then not shown twice.
+    errors = [
+        "" if vm.error in note.reason else vm.error,
+        f"its set-up fails: {fault.summary}" if fault and not note.removed else "",
+    ]
     return {
         "name": vm.name,
         "pool": vm.pool,
         "state": note.phase(vm),
-        # The reason for a removal may quote the cloud's error, which is then not shown twice.
-        "reason": ". ".join(filter(None, [note.reason, "" if vm.error in note.reason else vm.error])),
+        "reason": ". ".join(filter(None, [note.reason, *errors])),
         "zone": vm.zone,
         "age_seconds": round(report.at - vm.ordered_at),
     }

@@ -114,8 +114,10 @@ class Explainer:
 
     def _advised(self, waiting: Waiting, shape: Shape, job: str) -> Answer:
         why = waiting.why
+        if isinstance(why, reasons.Learning) and (failing := self._failing_setup(shape)):
+            return Answer("", 0, "idle", failing.code, failing.cause, failing.advice(job))
         answer = Answer("", 0, "idle", waiting.code, why.cause, why.advice(job), waiting.clause)
-        if isinstance(why, reasons.Booting):
+        if why.code == reasons.Booting.code:
             return self._booting(answer, shape)
         if why.outlook is Outlook.NEVER:
             return self._mismatch(answer, shape, job)
@@ -137,11 +139,21 @@ class Explainer:
         advice = f"Change the job with `condor_qedit {job}` or submit it anew, or ask the operator for a pool that fits"
         return replace(answer, cause=answer.cause + (offers and f" ({offers})"), advice=advice)
 
-    def _coming(self, shape: Shape) -> list[Vm]:
-        """The VMs that have yet to join a pool that fits."""
+    def _failing_setup(self, shape: Shape) -> Reason | None:
+        """Of a VM that is to show whether the jobs fit."""
+        cloud, limit = self._report.snapshot.cloud, format_duration(self._report.settings.machine_join_timeout)
+        for vm in self._coming(shape, perhaps=True):
+            if cloud and (fault := cloud.faults.get(vm.name)):
+                return reasons.SetupFailing(host=vm.name, error=fault.summary, limit=limit)
+        return None
+
+    def _coming(self, shape: Shape, perhaps: bool = False) -> list[Vm]:
+        """The VMs that have yet to join a pool that fits, or that perhaps does."""
         snapshot = self._report.snapshot
-        fitting = (key for key, verdict in shape.verdicts.items() if not verdict.refusal and key in self._profiles)
-        pools = {self._profiles[key].pool for key in fitting}
+        fitting = (
+            key for key, verdict in shape.verdicts.items() if not verdict.refusal or (perhaps and verdict.unknown)
+        )
+        pools = {self._profiles[key].pool for key in fitting if key in self._profiles}
         vms = snapshot.cloud.vms if snapshot.cloud else ()
         return [vm for vm in vms if vm.pool in pools and snapshot.memory.notes.get(vm.name, VmNote()) == VmNote()]
 
@@ -157,8 +169,7 @@ class Explainer:
             return replace(answer, advice=f"Just wait: a boot usually takes minutes, and {limit}")
         usual, age = min(times, key=lambda time: (time[0] < time[1], abs(time[0] - time[1])))
         if age > usual:
-            look = "`condor-mesos logs VM` says how to see whether its set-up fails"
-            return replace(answer, advice=f"Just wait: the usual {about(usual)} are over, and {limit}. {look}")
+            return replace(answer, advice=f"Just wait: the usual {about(usual)} are over, and {limit}")
         advice = f"Just wait: the first is expected in about {about(usual - age)}, as recent boots took {about(usual)}"
         return replace(answer, advice=advice, expected_seconds=round(usual - age))
 

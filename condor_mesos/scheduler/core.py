@@ -117,6 +117,8 @@ class Core:
                 self._logs.ask(worker, answer, self.driver)
             case events.LogsSent(worker, packed):
                 self._logs.deliver(worker, packed)
+            case events.SetupReported(name, fault):
+                self.vms.faults.hear(name, fault, now)
             case events.VmsListed() | events.VmsUnknown() | events.Probed() | events.Forgotten():
                 self.vms.handle(event)
 

@@ -75,6 +75,14 @@ class Probed:
 
 
 @dataclass(frozen=True)
+class SetupReported:
+    """A VM has said what keeps its set-up from ending, or with no text that nothing does any more."""
+
+    name: str
+    fault: str
+
+
+@dataclass(frozen=True)
 class Forgotten:
     """Mesos and Consul have been told that this VM is gone."""
 
@@ -111,6 +119,7 @@ class LogsSent:
 VmEvent = VmsListed | VmsUnknown | Probed | Forgotten
 Event = (
     VmEvent
+    | SetupReported
     | Subscribed
     | Disconnected
     | Refused

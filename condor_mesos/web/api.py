@@ -70,14 +70,22 @@ def open_routes(daemon: Daemon) -> flask.Blueprint:
 
     @routes.get("/join/<name>")
     def join(name: str) -> ResponseReturnValue:
-        token = flask.request.headers.get("Authorization", "").removeprefix("Bearer ")
-        return daemon.admit(name, token), {"Content-Type": "text/plain"}
+        return daemon.admit(name, join_token()), {"Content-Type": "text/plain"}
+
+    @routes.post("/join/<name>")
+    def report_setup(name: str) -> ResponseReturnValue:
+        daemon.hear(name, join_token(), flask.request.get_data().decode(errors="replace"))
+        return {"message": "heard"}
 
     @routes.get("/document")
     def agents_document() -> ResponseReturnValue:
         return admission.document_for_agents(daemon.settings, flask.request.headers.get("X-Auth-Token", ""))
 
     return routes
+
+
+def join_token() -> str:
+    return flask.request.headers.get("Authorization", "").removeprefix("Bearer ")
 
 
 def api_routes(daemon: Daemon) -> flask.Blueprint:

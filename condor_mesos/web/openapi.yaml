@@ -165,6 +165,17 @@ paths:
         "200": {description: The script., content: {text/plain: {schema: {type: string}}}}
         "404": {$ref: "#/components/responses/Unknown"}
         "503": {$ref: "#/components/responses/Unavailable"}
+    post:
+      operationId: reportSetup
+      summary: An elastic VM says what keeps its set-up from ending
+      description: An empty body says that nothing does any more. The balancers do not pass this on.
+      security: [{}, {vmToken: []}]
+      parameters: [$ref: "#/components/parameters/Name"]
+      requestBody: {content: {text/plain: {schema: {type: string}}}}
+      responses:
+        "200": {description: The leader has heard it., content: {application/json: {schema: {type: object}}}}
+        "404": {$ref: "#/components/responses/Unknown"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /document:
     get:
       operationId: document

@@ -3,6 +3,7 @@
     bootstrap.py --start             from user data: run now, and every minute from now on
     bootstrap.py                     one such run, which does nothing if the document is the one last applied
     bootstrap.py --upgrade [URL]     change to the stack's code, or to that wheel; go back if its set-up fails
+    bootstrap.py --tell              tell the leader the fault on standard input, or with none that it has passed
     bootstrap.py --image [FLAG...]   prebuild an image: install everything from the folder of `condor-mesos init`
 
 It runs on a stock image, so it uses only the standard library.
@@ -29,7 +30,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,6 +38,7 @@ ETC, VENV = Path("/etc/condor-mesos"), Path("/opt/condor-mesos/venv")  # A link 
 FIRST, CHECKSUM = VENV.with_name("release-first"), "wheel.sha256"
 DOCUMENT, APPLIED, INSTALLED = ETC / "node.json", ETC / "applied.json", ETC / "installed"
 GIVEN, PROGRAM = ETC / "given.json", VENV / "bin/condor-mesos"
+JOIN_TOKEN, TOLD = ETC / "join-token", ETC / "told"  # The second exists while the leader may know of a fault.
 UNITS = {
     "service": "[Unit]\nDescription=Apply this node's document from Heat\nAfter=network-online.target\n"
     f"[Service]\nType=oneshot\nExecStart=/usr/bin/python3 -u {Path(__file__).resolve()}\n"
@@ -45,6 +47,7 @@ UNITS = {
 }
 TRIES, PAUSE, TIMEOUT = 5, 5, 60
 TAIL = 1500
+TOLD_HEAD, TOLD_TAIL = 500, 3000  # Bytes. The API takes 4 KiB.
 API_PORT = 8080
 ORIGINAL = ".direct.bak"  # The suffix of an apt source as it was without the mirror. apt passes over such files.
 
@@ -62,19 +65,59 @@ class NetworkError(StepError):
     """It may pass."""
 
 
+def ask_masters(document: Json, path: str, headers: dict[str, str], body: bytes | None = None) -> Iterator[bytes]:
+    """The answer of each master that gives one."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for master in document["network"]["masters"]:
+        request = urllib.request.Request(f"http://{master}:{API_PORT}{path}", body, headers)
+        try:
+            with opener.open(request, timeout=PAUSE) as response:
+                answer = response.read()
+        except (OSError, http.client.HTTPException):
+            continue
+        yield answer
+
+
+def node_name() -> str:
+    return socket.gethostname().partition(".")[0]
+
+
+def tell(fault: str) -> None:
+    """An elastic VM tells the leader what keeps its set-up from ending, or with no text that nothing does any more.
+
+    It never fails the set-up. A fault is told again at each try, and its end until a leader has heard it.
+    """
+    with contextlib.suppress(OSError):
+        if not (JOIN_TOKEN.exists() and (fault or TOLD.exists())):
+            return
+        with contextlib.suppress(OSError):  # The fault may be a full disk.
+            TOLD.touch()
+        if len(body := fault.encode(errors="replace")) > TOLD_HEAD + TOLD_TAIL:
+            body = body[:TOLD_HEAD] + b" ... " + body[-TOLD_TAIL:]
+        headers = {"Authorization": f"Bearer {JOIN_TOKEN.read_text()}", "Content-Type": "text/plain"}
+        answers = ask_masters(json.loads(GIVEN.read_text()), f"/join/{node_name()}", headers, body)
+        if next(answers, None) is not None and not fault:
+            TOLD.unlink()
+
+
 def persist(software: Json, action: Callable[[], Result]) -> Result:
     """Tries again through a third of boot_timeout, which leaves time to tell Heat what went wrong."""
     deadline = time.monotonic() + software.get("boot_timeout", 1800) / 3
+    fault = ""
     while True:
         try:
-            return action()
+            result = action()
         except NetworkError as error:
+            fault = f"{error}\nCheck the network, and the parameters mirror, proxy and pip_index_url"
             if time.monotonic() > deadline:
-                raise StepError(
-                    f"{error}\nCheck the network, and the parameters mirror, proxy and pip_index_url"
-                ) from None
+                raise StepError(fault) from None
             print(f"{error}\nTrying again")
+            tell(fault)
             time.sleep(PAUSE)
+        else:
+            if fault:
+                tell("")
+            return result
 
 
 def fetch(url: str, body: Json | None = None, token: str = "", proxy: str = "") -> tuple[bytes, str]:
@@ -125,12 +168,9 @@ def follow() -> Json:
     """An elastic agent's document, from the first master that answers. If none does, it is the last one known."""
     known: Json = json.loads(GIVEN.read_text())
     token = hmac.new(known["secrets"]["agent"].encode(), b"document", "sha256").hexdigest()
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    for master in known["network"]["masters"]:
-        request = urllib.request.Request(f"http://{master}:{API_PORT}/document", None, {"X-Auth-Token": token})
-        with contextlib.suppress(OSError, ValueError, http.client.HTTPException):
-            with opener.open(request, timeout=PAUSE) as response:
-                latest: Json = known | json.load(response)
+    for answer in ask_masters(known, "/document", {"X-Auth-Token": token}):
+        with contextlib.suppress(OSError, ValueError):
+            latest: Json = known | json.loads(answer)
             if latest != known:
                 (draft := GIVEN.with_suffix(".new")).touch(0o600)
                 draft.write_text(json.dumps(latest))
@@ -286,16 +326,19 @@ def apply(document: Json) -> None:
 
 
 def refresh() -> None:
-    """An elastic agent does not report to Heat, since the leader sees for itself whether it joins."""
-    name, elastic = socket.gethostname().partition(".")[0], GIVEN.exists()
+    """An elastic agent reports to the leader, and any other node to Heat."""
+    name, elastic = node_name(), GIVEN.exists()
     login = {} if elastic else json.loads((ETC / "login.json").read_text())
     document = follow() if elastic else read(login)
     if APPLIED.exists() and APPLIED.read_text() == json.dumps(document):
+        tell("")
         return
 
     def report(status: str, reason: str) -> None:
         signal = {"id": name, "status": status, "reason": f"{name}: {reason}"}
-        if not elastic:
+        if elastic:
+            tell(reason if status == "FAILURE" else "")
+        else:
             ask_heat(login | json.loads(document["reports"]), "reports/signal", signal)
 
     APPLIED.unlink(missing_ok=True)
@@ -330,6 +373,8 @@ def main(mode: str = "", *flags: str) -> None:
         run("start the node's set-up", "systemctl", "enable", "--now", "--no-block", "condor-mesos-node.timer")
     elif mode == "--upgrade":
         upgrade(*flags)
+    elif mode == "--tell":
+        tell(sys.stdin.buffer.read().decode(errors="replace"))
     elif mode == "--image":
         prebuild(*flags)
     elif mode:

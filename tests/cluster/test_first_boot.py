@@ -3,6 +3,7 @@
 TEST_DEBIAN names the release. It is Debian 12 unless `make test-long` asks for 13.
 """
 
+import json
 import re
 import subprocess
 import time
@@ -32,6 +33,7 @@ class Unsteady(Mirror):
     """It has one outage for each way of downloading, which begins when a node first asks for such a file."""
 
     FILES = ("bookworm/InRelease|trixie/InRelease", "/simple/kazoo/", "/haproxy_", "/mesos.scheduler-")
+    OF_AGENTS = "/docker.io_"
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
@@ -39,7 +41,8 @@ class Unsteady(Mirror):
 
     def fails(self, _client, path):
         now = time.monotonic()
-        begun = (self.outages.setdefault(pattern, now) for pattern in self.FILES if re.search(pattern, path))
+        patterns = (*self.FILES, self.OF_AGENTS)
+        begun = (self.outages.setdefault(pattern, now) for pattern in patterns if re.search(pattern, path))
         return any(now < start + OUTAGE_SECONDS for start in begun)
 
 
@@ -51,7 +54,16 @@ def mirror(cloud):
 
 
 @pytest.fixture(scope="module")
-def site(mirror, module_site):
+def pools(cloud):
+    """Only Nova knows of the ephemeral disk. A test node has no devices, and offers the machine's own disk."""
+    nova = cloud.connect("admin").compute
+    flavor = nova.create_flavor(name="io.700GB", vcpus=4, ram=8192, disk=2, ephemeral=700)
+    yield {"cpu": {"flavor": flavor.name, "max": 10}}
+    nova.delete_flavor(flavor)
+
+
+@pytest.fixture(scope="module")
+def site(mirror, pools, module_site):
     site = module_site
     output(site.cli("init", "example", "--example=elastic"))
     credential = site.sdk.identity.create_application_credential(site.sdk.current_user_id, site.name)
@@ -61,6 +73,7 @@ def site(mirror, module_site):
         server_image="stock",
         network="private",
         mirror=mirror.url,
+        pools=pools,
         application_credential_id=credential.id,
         application_credential_secret=credential.secret,
     )
@@ -87,11 +100,22 @@ def a_job_brings_a_vm_from_zero_and_runs_in_an_image_of_that_vms_system(site):
         "first",
         f"set -e; {facts}; type {TOOLS} >&2; ls /.dockerenv >&2; apptainer --version >&2\n"
         "python3 -m venv $_CONDOR_SCRATCH_DIR/venv; echo done",
+        "request_disk = 3 GB",  # More than the flavor's root disk.
     )
     assert site.result("first", 900) == output(site.ssh(facts)) + "\n\ndone"
     assert f"VERSION_CODENAME={SUITE}" in site.result("first")
     assert output(the_vm(site).run("docker", "ps", "--format={{.Image}}")) == NODE_IMAGE
     assert re.fullmatch(r"2\.\d+\.\d+", output(site.ssh("micromamba --version")))
+
+
+def setup_events(site):
+    return [one for one in json.loads(output(site.cli("events", "--json")))["events"] if one["kind"] == "setup"]
+
+
+def that_vm_has_told_the_leader_of_the_mirrors_outage_and_of_its_end(site):
+    first, *_, last = (one["message"] for one in setup_events(site))
+    assert "step 'install Docker' is held up" in first and "has got past its fault" in last
+    assert [(vm["state"], vm["reason"]) for vm in site.status()["vms"]] == [("joined", "")]
 
 
 def the_image_holds_none_of_its_nodes_secrets(site):
@@ -152,10 +176,29 @@ def upgrades_of_the_system_restart_none_of_our_services(site):
     assert {unit for unit, pid in pids().items() if pid != before[unit]} == {"ssh"}
 
 
-def a_package_that_does_not_exist_fails_the_update_at_once_and_is_named(site):
-    site.set(packages=["libgsl-dev", "libnothing.dev"])
+def failing(site, pool):
+    """The pool's VMs that have reported the package that does not exist."""
+    return [vm for vm in site.status().get("vms", []) if vm["pool"] == pool and "libnothing.dev" in vm["reason"]]
+
+
+def a_package_that_does_not_exist_fails_the_update_at_once_and_is_named(site, pools):
+    late = {"flavor": "m1.small", "image": "prebuilt", "min": 1, "max": 1, "worker_attributes": {"Late": True}}
+    site.set(packages=["libgsl-dev", "libnothing.dev"], pools=pools | {"late": late})
     said = refusal(site.deploy())
     assert "step 'install `packages`' failed" in said and "libnothing.dev" in said
+
+
+def a_running_vm_and_a_new_one_tell_the_leader_of_that_package(site):
+    job = site.submit("late", "true", "requirements = TARGET.Late =?= true")
+    (running,) = wait_for(lambda: failing(site, "cpu"), 240, interval=2)
+    (new,) = wait_for(lambda: failing(site, "late"), 300, interval=2)
+    assert running["state"] == "joined" and new["state"] in ("ordered", "booting")
+    assert "step 'install `packages`' failed" in new["reason"]
+    wait_for(lambda: "libnothing.dev" in site.ssh(f"condor-mesos why {job}").stdout, 120, interval=1)
+    told = {one["subject"] for one in setup_events(site) if "libnothing.dev" in one["message"]}
+    assert told >= {running["name"], new["name"]}
+    assert "libnothing.dev" in output(site.cli("logs", new["name"]))
+    output(site.ssh(f"condor_rm {job}"))
 
 
 def a_package_that_would_remove_docker_is_refused(site):
@@ -169,10 +212,12 @@ def test_the_defaults_from_a_bare_system(story):
     story(
         the_nodes_install_themselves_through_the_mirrors_outages,
         a_job_brings_a_vm_from_zero_and_runs_in_an_image_of_that_vms_system,
+        that_vm_has_told_the_leader_of_the_mirrors_outage_and_of_its_end,
         the_image_holds_none_of_its_nodes_secrets,
         a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_packages,
         the_default_image_runs_a_container_that_was_built_on_the_schedd_node,
         upgrades_of_the_system_restart_none_of_our_services,
         a_package_that_does_not_exist_fails_the_update_at_once_and_is_named,
+        a_running_vm_and_a_new_one_tell_the_leader_of_that_package,
         a_package_that_would_remove_docker_is_refused,
     )

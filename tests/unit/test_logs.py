@@ -83,7 +83,7 @@ def test_a_vm_that_never_joined_gives_its_console():
     pool = submitted(elastic(machine_join_timeout=100))
     pool.never_join = {"cpu"}
     (name,) = run(pool, 5).vms
-    with pytest.raises(UnknownNameError, match=rf"console log show \$\(openstack server list --name {name} "):
+    with pytest.raises(UnknownNameError, match="has reported no fault"):
         logs(pool, name)
     found = logs(run(pool, 15, seconds=10), name)
     assert found["kind"] == "vm" and pool.leader.status()["failed_vms"][0].items() <= found.items()

@@ -16,6 +16,7 @@ from condor_mesos.planner.vms.fleet import Fleet, Member
 from condor_mesos.planner.vms.limits import Limits
 from condor_mesos.planner.vms.pools import NEW_HOST, NextVm
 from condor_mesos.planner.vms.spare import Spare, usable
+from condor_mesos.settings.units import format_duration
 
 Fits = dict[str, Verdict]  # By profile.
 
@@ -136,12 +137,20 @@ class Growth:
         why: Reason | None = reasons.NotJudgedYet()
         if judged:
             left, why = self._grow(fits, left, most_workers, f"jobs {ids} are waiting")
-        booting = Waiting.of(ids, jobs - left, reasons.Booting())
+        booting = Waiting.of(ids, jobs - left, self._why_coming(fits))
         if not (left and why):
             return [booting]
         if isinstance(why, reasons.VmLimit):
             self.capped.append(shape)
         return [booting, Waiting.of(ids, left, why)]
+
+    def _why_coming(self, fits: Fits) -> Reason:
+        """Which VM a job will get is not known, so a fault of any that fits is worth telling."""
+        for name, fault in self._fleet.cloud.faults.items():
+            if (room := self._rooms.get(name)) and room.profile in fits:
+                limit = format_duration(self._fleet.settings.machine_join_timeout)
+                return reasons.SetupFailing(host=name, error=fault.summary, limit=limit)
+        return reasons.Booting()
 
     def order_standing(self, workers: int, most_workers: int) -> int:
         """Find VMs for this many of `number_of_wn_instances`; return how many are left without."""

@@ -54,7 +54,8 @@ def not_joining(one: Member, fleet: Fleet) -> Iterator[Decision]:
     if vm.error or vm.server is Server.GONE:
         error = f"it failed before it joined: {vm.error or 'its server is gone'}"
     elif fleet.now >= vm.ordered_at + limit:
-        error = f"it has not joined in {format_duration(limit)}"
+        fault = fleet.cloud.faults.get(vm.name)
+        error = f"it has not joined in {format_duration(limit)}{f': {fault.summary}' if fault else ''}"
     else:
         yield Wake(vm.ordered_at + limit)
         return

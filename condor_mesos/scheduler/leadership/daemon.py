@@ -172,6 +172,10 @@ class Daemon:
     def admit(self, name: str, token: str) -> str:
         return admission.admit(self._led()[1], name, token)
 
+    def hear(self, name: str, token: str, text: str) -> None:
+        term, report = self._led()
+        term.post(admission.hear(report, name, token, text))
+
     def request(self, request: Request) -> str:
         if not (term := self._term):
             raise self._not_leading()

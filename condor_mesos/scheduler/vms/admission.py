@@ -1,4 +1,4 @@
-"""Letting a new VM in, and telling it of changes."""
+"""Letting a new VM in, telling it of changes, and hearing of its faults."""
 
 import hmac
 from typing import Any
@@ -6,7 +6,9 @@ from typing import Any
 from condor_mesos.errors import UnknownNameError
 from condor_mesos.node import joining
 from condor_mesos.planner.snapshot import VmNote
+from condor_mesos.report import redaction
 from condor_mesos.report.records import Report
+from condor_mesos.scheduler import events
 from condor_mesos.scheduler.vms import cloud_work
 from condor_mesos.settings import Settings
 
@@ -20,8 +22,25 @@ def admit(report: Report, name: str, token: str) -> str:
         document, ca = cloud_work.read_document(settings), cloud_work.cloud_ca(settings)
         if hmac.compare_digest(token.encode(), joining.token(document, name).encode()):
             pool = settings.pools.get(vm.pool)
-            return joining.script(document, vm.pool, pool.bootstrap if pool else "", ca.read_text() if ca else "")
+            bootstrap = pool.bootstrap if pool else ""
+            return joining.script(document, vm.pool, bootstrap, ca.read_text() if ca else "", token)
     raise UnknownNameError("no VM of that name and token is expected")
+
+
+def hear(report: Report, name: str, token: str, text: str) -> events.SetupReported:
+    """What a VM says of its set-up, made fit for every user to read. For this, its token is good for its whole life."""
+    snapshot, settings = report.snapshot, report.settings
+    if vm := next((vm for vm in snapshot.cloud.vms if vm.name == name), None) if snapshot.cloud else None:
+        document = cloud_work.read_document(settings)
+        if hmac.compare_digest(token.encode(), joining.token(document, name).encode()):
+            pool = settings.pools.get(vm.pool)
+            secrets = [
+                token,
+                *joining.secrets_of_agents(document),
+                *redaction.secrets_in(pool.bootstrap if pool else ""),
+            ]
+            return events.SetupReported(name, redaction.redact(text, secrets))
+    raise UnknownNameError("no VM has that name and token")
 
 
 def document_for_agents(settings: Settings, token: str) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from condor_mesos.report.records import Failure
 from condor_mesos.scheduler import events
 from condor_mesos.scheduler.journal import Journal
 from condor_mesos.scheduler.store.state import StoredState
+from condor_mesos.scheduler.vms.faults import SetupFaults
 from condor_mesos.scheduler.vms.reconciler import DesiredVms
 from condor_mesos.settings import Settings
 
@@ -46,6 +47,7 @@ class VmRecords:
         self._ordered: dict[str, Vm] = {}
         self._reports: dict[str, AgentReport] = {}
         self._plan = Plan()
+        self.faults = SetupFaults(journal)
 
     def handle(self, event: events.VmEvent) -> None:
         state = self._state
@@ -79,6 +81,7 @@ class VmRecords:
                 levers, drained=levers.drained.difference(gone), set_aside=levers.set_aside.difference(gone)
             )
         self._reports = {name: report for name, report in self._reports.items() if name in present}
+        self.faults.keep(present)
 
     def cloud(self, settings: Settings) -> Cloud | None:
         cloud = self._listed.cloud
@@ -89,6 +92,7 @@ class VmRecords:
             cloud,
             vms=sorted(vms.values(), key=lambda vm: vm.ordered_at),
             reports=dict(self._reports),
+            faults=dict(self.faults.by_vm),
             boot_times={pool: statistics.median(boots) for pool, boots in self._state.boots.items() if boots},
         )
 
