@@ -31,23 +31,33 @@ class Compute:
         self._session, self._project, self._servers = session, Project(session), ServerList(session)
         self._document, self._stack = document, document.stack
         self._specs: dict[str, ServerSpec] = {}  # By pool.
-        self._resolved: tuple[float, Mapping[str, Pool]] = -math.inf, {}
+        self._flavors: dict[str, Flavor | None] = {}  # By the name or id that a pool gives, as are the images.
+        self._images: dict[str, Image | None] = {}
+        self._resolved_at = -math.inf
 
     def hardware(self, pools: Mapping[str, Pool]) -> dict[str, Hardware]:
-        if pools != self._resolved[1] or time.monotonic() > self._resolved[0] + CATALOG_LIFETIME:
-            self._specs, self._resolved = self._resolve(pools) if pools else {}, (time.monotonic(), pools)
-        return {
-            name: Hardware(Resources(flavor.cpus, flavor.memory, flavor.disk * 1024, flavor.gpus), flavor.id + image.id)
-            for name, (_, flavor, image) in self._specs.items()
+        named = {name: (pool.flavor or "", pool.image or self._stack.image) for name, pool in pools.items()}
+        flavors, images = {flavor for flavor, _ in named.values()}, {image for _, image in named.values()}
+        old = time.monotonic() > self._resolved_at + CATALOG_LIFETIME
+        if pools and (old or flavors - self._flavors.keys() or images - self._images.keys()):
+            known = {key: flavor for flavor in self._project.flavors() for key in (flavor.name, flavor.id)}
+            self._flavors, self._images = (
+                {key: known.get(key) for key in flavors},
+                {key: self._image(key) for key in images},
+            )
+            self._resolved_at = time.monotonic()
+        self._specs = {
+            name: ServerSpec(pools[name], flavor, image)
+            for name, keys in named.items()
+            if (flavor := self._flavors[keys[0]]) and (image := self._images[keys[1]])
         }
-
-    def _resolve(self, pools: Mapping[str, Pool]) -> dict[str, ServerSpec]:
-        flavors = {key: flavor for flavor in self._project.flavors() for key in (flavor.name, flavor.id)}
-        images = {name: self._image(name) for name in {pool.image or self._stack.image for pool in pools.values()}}
         return {
-            name: ServerSpec(pool, flavor, image)
-            for name, pool in pools.items()
-            if (flavor := flavors.get(pool.flavor or "")) and (image := images[pool.image or self._stack.image])
+            name: Hardware(
+                Resources(flavor.cpus, flavor.memory, flavor.disk * 1024, flavor.gpus),
+                flavor.id + image.id,
+                flavor.ephemeral * 1024,
+            )
+            for name, (_, flavor, image) in self._specs.items()
         }
 
     def _image(self, name: str) -> Image | None:

@@ -193,6 +193,7 @@ class Hardware:
 
     size: Resources
     revision: str = ""  # Their ids, and whatever else should replace the VMs when it changes.
+    ephemeral: int = 0  # MiB of the flavor's ephemeral disk. `size` has only its root disk.
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,6 +203,14 @@ class AgentReport:
     asked_at: float
     tasks: int = 0
     containers: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class SetupFault:
+    """What keeps a VM's set-up from ending, in its own words. It goes on trying, so this decides nothing."""
+
+    summary: str  # One line.
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -216,6 +225,7 @@ class Cloud:
     error: str = ""  # Why it is not fresh.
     quota_error: str = ""  # Why the quota is not known, in which case `quota` means nothing.
     boot_times: Mapping[str, float] = field(default_factory=dict)  # By pool: the usual seconds from order to joining.
+    faults: Mapping[str, SetupFault] = field(default_factory=dict)  # By VM.
 
 
 class Drain(StrEnum):

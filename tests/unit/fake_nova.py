@@ -10,7 +10,6 @@ from types import SimpleNamespace
 from openstack import exceptions
 
 from condor_mesos.cloud import marks
-from condor_mesos.cloud.compute import ServerSpec
 from condor_mesos.cloud.nova.provider import NovaProvider
 from condor_mesos.cloud.project import Flavor, Image
 from condor_mesos.cloud.provider import UnansweredError
@@ -33,15 +32,11 @@ class Provider(NovaProvider):
         network = SimpleNamespace(ports=nova.list_ports, create_port=nova.create_port, delete_port=nova.delete_port)
         sdk = SimpleNamespace(compute=compute, network=network, block_storage=SimpleNamespace(volumes=list))
         super().__init__(SimpleNamespace(sdk=sdk), DOCUMENT, check_lock)
-        self._nova = nova
-
-    def _resolve(self, pools):
-        return {
-            name: ServerSpec(
-                pool, Flavor(pool.flavor, pool.flavor, FLAVORS[pool.flavor], 16384, 100), Image("i", "", 0)
-            )
-            for name, pool in pools.items()
-        }
+        flavors = [Flavor(name, name, cores, 16384, 100) for name, cores in FLAVORS.items()]
+        self._nova, self._project = (
+            nova,
+            SimpleNamespace(flavors=lambda: flavors, image=lambda name: Image(name, "", 0)),
+        )
 
     def write(self, state, add, drop):
         try:

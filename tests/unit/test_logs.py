@@ -72,7 +72,7 @@ def test_a_workers_logs_outlast_its_vm_and_the_leader():
     pool.finish_on(vm)
     run(pool, 30, seconds=10).restart()
     found = logs(run(pool, 2), name)
-    assert not pool.group.servers
+    assert not pool.cloud.servers
     assert (found["live"], found["machine"], found["files"]) == (False, vm, {"StartLog": f"{name} is TASK_KILLED"})
     for asked, advice in [(vm, f"one of its workers, such as {name}"), (name[:-1], "Did you mean"), ("x", "sandbox")]:
         with pytest.raises(UnknownNameError, match=advice):
@@ -83,7 +83,7 @@ def test_a_vm_that_never_joined_gives_its_console():
     pool = submitted(elastic(machine_join_timeout=100))
     pool.never_join = {"cpu"}
     (name,) = run(pool, 5).vms
-    with pytest.raises(UnknownNameError, match=rf"console log show \$\(openstack server list --name {name} "):
+    with pytest.raises(UnknownNameError, match="has reported no fault"):
         logs(pool, name)
     found = logs(run(pool, 15, seconds=10), name)
     assert found["kind"] == "vm" and pool.leader.status()["failed_vms"][0].items() <= found.items()

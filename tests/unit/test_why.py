@@ -31,7 +31,7 @@ def elastic(pools=None, **settings):
 def run(pool, ticks, seconds=1):
     for _ in range(ticks):
         if isinstance(pool, ElasticPool):
-            pool.group.work()
+            pool.cloud.work()
         pool.tick(seconds)
     return pool
 
@@ -227,7 +227,7 @@ def test_an_order_that_cannot_reach_the_cloud_is_not_a_boot():
         raise CloudError("Heat does not answer")
 
     pool = elastic()
-    pool.group.write = pool.cloud.groups = fail
+    pool.cloud.groups = fail
     assert "no VM can be ordered: Heat does not answer.\nTell the operator" in said(submitted(pool), "cloud")
     assert pool.leader.report.snapshot.cloud.vms
 
@@ -243,7 +243,7 @@ def test_no_vm_joins_while_mesos_is_away():
 
 def test_the_quota():
     pool = elastic()
-    pool.group.cores = 1
+    pool.cloud.cores = 1
     text = said(submitted(run(pool, 2)), "quota")
     assert "the project's quota of cores has no room for another VM of cpu.\n" in text and "raise the project's" in text
 
@@ -262,7 +262,7 @@ def test_a_cap_on_vms(settings, code, cause, advice):
 
 def test_a_back_off_gives_the_clouds_error():
     pool = submitted(elastic())
-    pool.group.no_capacity = {"cpu"}
+    pool.cloud.no_capacity = {"cpu"}
     text = said(pool, "pool_backoff")
     assert "pool cpu is backing off" in text and "No valid host was found.\nIt is tried again" in text
 
@@ -281,7 +281,7 @@ def test_a_rejected_credential(from_the_start, monkeypatch):
     pool, document = elastic(), Document.parse(MASTER | {"code": {"auth_url": "http://keystone.invalid"}})
     monkeypatch.setattr(login.openstack, "connect", lambda **_: None)
     monkeypatch.setattr(login, "Session", reject)
-    pool.group.read = lambda: login.as_master(document, None)
+    pool.cloud.groups = lambda: login.as_master(document, None)
     if from_the_start:
         pool.restart()
     assert said(submitted(run(pool, 3)), "cloud") == (
