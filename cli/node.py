@@ -61,6 +61,14 @@ def make_image() -> None:
         worker_image.make()
 
 
+@node.command(hidden=True, epilog="Example: condor-mesos node build")
+def build() -> None:
+    """The builder's half of an image that the leader makes. The machine is good only for a snapshot afterwards."""
+    from condor_mesos.provision import roles
+
+    roles.build(click.echo)
+
+
 @node.command(hidden=True, epilog="Example: condor-mesos node add-user ada 'ssh-ed25519 AAAA...'")
 @click.argument("name")
 @click.argument("keys", nargs=-1)

@@ -187,11 +187,20 @@ def welcome(stack: "Stack") -> None:
 @click.option("--force", is_flag=True, help="Go ahead even if jobs are queued.")
 @yes
 def destroy(stack: str, os_cloud: str | None, delete_data: bool | None, force: bool, yes: bool) -> None:
-    """Delete the stack, and the application credential that `deploy` made for it."""
+    """Delete the stack, the images that it has made, and the application credential that `deploy` made for it.
+
+    After a plain `openstack stack delete`, it deletes the images that were left.
+    """
+    from condor_mesos.cloud import login
+    from condor_mesos.cloud.heat.stack import Stack
     from condor_mesos.cloud.project import Project
     from condor_mesos.deploy import removal
+    from condor_mesos.deploy.request import ours
 
-    doomed = options.find_stack(stack, os_cloud)
+    session = login.log_in(os_cloud)
+    if not Stack.find(session, stack) and removal.remove_images(session, stack, click.echo):
+        return
+    doomed = ours(Stack.named(session, stack))
     project, volume = Project(doomed.session), removal.data_volume(doomed)
     credential = doomed.state().parameters["application_credential_id"]
     if not force:
@@ -207,3 +216,4 @@ def destroy(stack: str, os_cloud: str | None, delete_data: bool | None, force: b
         click.echo("Deleted the stack and the data volume.")
     else:
         click.echo(f"Deleted the stack.{f' A new one adopts its files with data_volume_id: {volume}' * bool(volume)}")
+    removal.remove_images(session, stack, click.echo)

@@ -1,19 +1,21 @@
-"""What both providers ask of Nova and Glance: the pools' hardware, the quota, and single servers."""
+"""What both providers ask of Nova and Glance: the pools' hardware, the quota, single servers, and our own images."""
 
 import contextlib
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from condor_mesos.cloud.images import Images
 from condor_mesos.cloud.login import AmbiguousError, MissingError, Session, asking
 from condor_mesos.cloud.project import QUOTA_NAMES, Flavor, Image, Project
-from condor_mesos.cloud.provider import Instance
+from condor_mesos.cloud.provider import Instance, OwnImage, Recipe
 from condor_mesos.cloud.servers import ServerList
 from condor_mesos.errors import CloudError
 from condor_mesos.node.document import Document
 from condor_mesos.planner.resources import Quota, Resources
-from condor_mesos.planner.snapshot import Hardware
+from condor_mesos.planner.snapshot import Hardware, Vm
 from condor_mesos.settings import Pool
 
 CATALOG_LIFETIME = 60
@@ -34,6 +36,7 @@ class Compute:
         self._flavors: dict[str, Flavor | None] = {}  # By the name or id that a pool gives, as are the images.
         self._images: dict[str, Image | None] = {}
         self._resolved_at = -math.inf
+        self._own, self._boots = Images(session), dict[str, str]()
 
     def hardware(self, pools: Mapping[str, Pool]) -> dict[str, Hardware]:
         named = {name: (pool.flavor or "", pool.image or self._stack.image) for name, pool in pools.items()}
@@ -46,10 +49,14 @@ class Compute:
                 {key: self._image(key) for key in images},
             )
             self._resolved_at = time.monotonic()
-        self._specs = {
-            name: ServerSpec(pools[name], flavor, image)
+        found = {
+            name: (flavor, image)
             for name, keys in named.items()
             if (flavor := self._flavors[keys[0]]) and (image := self._images[keys[1]])
+        }
+        self._specs = {
+            name: ServerSpec(pools[name], flavor, image._replace(id=self._boots.get(name, image.id)))
+            for name, (flavor, image) in found.items()
         }
         return {
             name: Hardware(
@@ -57,8 +64,11 @@ class Compute:
                 flavor.id + image.id,
                 flavor.ephemeral * 1024,
             )
-            for name, (_, flavor, image) in self._specs.items()
+            for name, (flavor, image) in found.items()
         }
+
+    def _with_image(self, vm: Vm) -> Vm:
+        return replace(vm, image=self._specs[vm.pool].image.id)
 
     def _image(self, name: str) -> Image | None:
         with contextlib.suppress(AmbiguousError):
@@ -78,3 +88,18 @@ class Compute:
     def delete(self, instance: Instance) -> None:
         with contextlib.suppress(MissingError), asking(f"delete the server of {instance.vm.name}"):
             self._session.sdk.compute.delete_server(instance.id)
+
+    def own_images(self) -> Sequence[OwnImage]:
+        return self._own.of_stacks().get((self._stack.id, self._stack.name), [])
+
+    def boot_from(self, images: Mapping[str, str]) -> None:
+        self._boots = dict(images)
+
+    def snapshot(self, server_id: str, recipe: Recipe, now: float) -> None:
+        self._own.snapshot(server_id, (self._stack.id, self._stack.name), recipe, now)
+
+    def approve(self, image: OwnImage) -> None:
+        self._own.approve(image)
+
+    def delete_image(self, image: OwnImage) -> None:
+        self._own.delete(image)

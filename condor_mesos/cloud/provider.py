@@ -50,6 +50,23 @@ class Instance(NamedTuple):
     scheduling: bool = False  # Nova lists it, but has yet to find it a host, and does not count it in the quota's use.
 
 
+class Recipe(NamedTuple):
+    """What an image is made from."""
+
+    pool: str
+    inputs: str  # A digest of the stock image, the flavor and the programs.
+    code: str  # A digest of our own code. A VM replaces that as it boots, so an image with other code still serves.
+
+
+class OwnImage(NamedTuple):
+    id: str
+    name: str
+    recipe: Recipe
+    made_at: float
+    status: str  # Glance's.
+    proven: bool  # A job has run on it.
+
+
 class Group(Protocol):
     """Some of the VMs. An update of a group costs the cloud nothing for the VMs of the others."""
 
@@ -74,3 +91,13 @@ class Provider(Protocol):
     def quota(self) -> Quota: ...
     def console(self, instance: Instance) -> str: ...
     def delete(self, instance: Instance) -> None: ...
+
+    def own_images(self) -> Sequence[OwnImage]:
+        """The oldest first."""
+
+    def boot_from(self, images: Mapping[str, str]) -> None:
+        """From the next `hardware` on, these pools' new VMs get these images, and are not outdated by that."""
+
+    def snapshot(self, server_id: str, recipe: Recipe, now: float) -> None: ...
+    def approve(self, image: OwnImage) -> None: ...
+    def delete_image(self, image: OwnImage) -> None: ...

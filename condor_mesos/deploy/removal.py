@@ -3,6 +3,8 @@
 import contextlib
 
 from condor_mesos.cloud.heat.stack import Stack
+from condor_mesos.cloud.images import Images
+from condor_mesos.cloud.login import Session
 from condor_mesos.cloud.marks import MARK
 from condor_mesos.cloud.project import Project
 from condor_mesos.deploy import progress
@@ -45,6 +47,16 @@ def delete(stack: Stack, say: Say) -> None:
     raise DeployError(
         "\n".join([f"The deletion failed {TRIES} times. These are left:", *lines, "Free them, and destroy again."])
     )
+
+
+def remove_images(session: Session, name: str, say: Say) -> bool:
+    """Those that any stack of this name has made, once no such stack is left. Returns whether there were any."""
+    images = Images(session)
+    own = [image for (_, stack), found in images.of_stacks().items() if stack == name for image in found]
+    for image in own:
+        images.delete(image)
+        say(f"Deleted the image {image.name}.")
+    return bool(own)
 
 
 def free_agent_group(stack: Stack) -> None:

@@ -7,6 +7,7 @@ fails.
 import base64
 import hmac
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -68,14 +69,14 @@ def script(master: Document, pool: str, bootstrap: str, cloud_ca: str, join_toke
         "/etc/condor-mesos/given.json": json.dumps(agent_document(master, pool, bootstrap)),
         **({str(TOKEN_FILE): join_token} if join_token else {}),
     }
-    return "\n".join(
-        [
-            "set -e; rm /root/join; mkdir -p /opt/condor-mesos /etc/condor-mesos",
-            'echo "$1" >/etc/condor-mesos/scratch-volume',
-            *(
-                f"(umask 077; echo '{base64.b64encode(text.encode()).decode()}' | base64 -d >{path})"
-                for path, text in files.items()
-            ),
-            "python3 /opt/condor-mesos/bootstrap.py --start\n",
-        ]
+    start = ['echo "$1" >/etc/condor-mesos/scratch-volume', "python3 /opt/condor-mesos/bootstrap.py --start"]
+    return writing(files, *start)
+
+
+def writing(files: Mapping[str, str], *then: str) -> str:
+    """A script that deletes itself, writes files that only root can read, and then runs these lines."""
+    lines = (
+        f"(umask 077; echo '{base64.b64encode(text.encode()).decode()}' | base64 -d >{path})"
+        for path, text in files.items()
     )
+    return "\n".join(["set -e; rm /root/join; mkdir -p /opt/condor-mesos /etc/condor-mesos", *lines, *then, ""])

@@ -11,6 +11,7 @@ class ProblemCode(StrEnum):
     CLOUD = auto()
     DISK_FULL = auto()
     MANY_SILENT = auto()
+    IMAGE = auto()
     MESOS = auto()
     MINIMUM = auto()
     NEGOTIATOR = auto()

@@ -1,6 +1,7 @@
 """Everything that the planner knows, as immutable records."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -185,6 +186,12 @@ class Vm:
     server: Server = Server.PENDING
     error: str = ""  # Heat's, if the member has failed.
     blocking: bool = False  # Heat refuses every update while it is a member, as when its image has been deleted.
+    image: str = ""  # The id of the one that it boots, once it is in the cloud.
+
+    @property
+    def is_builder(self) -> bool:
+        """It installs what a pool's image is to hold, and never joins."""
+        return bool(re.search(r"\.[0-9a-f]{4}\.build$", self.pool))
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,6 +233,7 @@ class Cloud:
     quota_error: str = ""  # Why the quota is not known, in which case `quota` means nothing.
     boot_times: Mapping[str, float] = field(default_factory=dict)  # By pool: the usual seconds from order to joining.
     faults: Mapping[str, SetupFault] = field(default_factory=dict)  # By VM.
+    image_errors: Sequence[str] = ()
 
 
 class Drain(StrEnum):

@@ -7,7 +7,7 @@ from pathlib import Path
 import requests
 
 from condor_mesos.executor.docker import CLUSTER_LABEL
-from condor_mesos.executor.spec import REVISION_FILE
+from condor_mesos.executor.spec import NODE_IMAGE, REVISION_FILE
 from condor_mesos.node import mesos, ports, zookeeper
 from condor_mesos.node.document import Document
 from condor_mesos.node.templating import render
@@ -95,6 +95,14 @@ def make_image(_: Document) -> None:
     """It is made again each day if the system's packages have changed, so that security fixes reach new workers."""
     worker_image.make()
     systemd.daily("condor-mesos-image", f"{software.PROGRAMS}/condor-mesos node make-image")
+
+
+def get_image(document: Document) -> None:
+    """A builder has no login for a private registry, whose image each VM then pulls for itself."""
+    if (image := document.software.worker_image) == NODE_IMAGE:
+        worker_image.make()
+    elif image:
+        host.attempt("docker", "pull", "--quiet", "--", image)
 
 
 def announce_revision(document: Document) -> None:

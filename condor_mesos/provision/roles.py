@@ -20,6 +20,7 @@ from condor_mesos.provision import (
     network,
     restarts,
     schedd,
+    sealing,
     shares,
     software,
 )
@@ -173,5 +174,23 @@ def setup(role: Role, say: Say) -> None:
                 balancer.start_haproxy(document)
         install(needs(document), document.software, say)
         for name, act in [("name the node", network.name_itself), *steps(document)]:
+            with step(name, say):
+                act(document)
+
+
+def build(say: Say) -> None:
+    """What an agent does that needs no secret and is the same on each."""
+    if (document := read_document("agent")).secrets:
+        raise SetupError("This machine is an agent, and not the builder of an image.")
+    with alone():
+        restarts.forbid()
+        sealing.stop_upgrades()
+        install(needs(document), document.software, say)
+        for name, act in [
+            ("set Docker's proxy", agent.route_pulls),
+            ("start Docker", agent.start_docker),
+            ("get the worker image", agent.get_image),
+            ("forget this machine", sealing.seal),
+        ]:
             with step(name, say):
                 act(document)

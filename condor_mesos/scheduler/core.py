@@ -50,6 +50,7 @@ class Storage(Protocol):
 class Core:
     def __init__(self, settings: Settings, store: Storage, signer: Signer) -> None:
         self.settings, self._store, self._signer = settings, store, signer
+        self._configured = settings
         self.state = store.load()
         self.journal, self.meter = Journal(self.state.events), Meter(self.state)
         self._logs = WorkerLogs(self.state)
@@ -106,10 +107,8 @@ class Core:
                 self._note("condor", error)
                 self._reading = replace(self._reading, view=replace(self._reading.view, fresh_until=0))
             case events.Reloaded(settings, problem):
-                self.settings, self._bad_settings = (
-                    settings,
-                    [Problem(ProblemCode.SETTINGS, problem)] if problem else [],
-                )
+                self._configure(settings)
+                self._bad_settings = [Problem(ProblemCode.SETTINGS, problem)] if problem else []
                 self.records.backoffs.clear()
             case events.Request():
                 self._requests.append(event)
@@ -119,8 +118,15 @@ class Core:
                 self._logs.deliver(worker, packed)
             case events.SetupReported(name, fault):
                 self.vms.faults.hear(name, fault, now)
-            case events.VmsListed() | events.VmsUnknown() | events.Probed() | events.Forgotten():
+            case events.VmsListed() | events.VmsUnknown() | events.Probed() | events.Forgotten() | events.Built():
+                before = self.vms.image_pools
                 self.vms.handle(event)
+                if self.vms.image_pools != before:
+                    self._configure(self._configured)
+
+    def _configure(self, settings: Settings) -> None:
+        self._configured, added = settings, self.vms.image_pools
+        self.settings = settings.model_copy(update={"pools": {**settings.pools, **added}}) if added else settings
 
     def _note(self, source: str, error: str) -> None:
         if error != self._errors[source]:

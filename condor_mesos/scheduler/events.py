@@ -9,7 +9,7 @@ from condor_mesos.condor.messages import Reading, Silence
 from condor_mesos.mesos.drivers import SchedulerCalls
 from condor_mesos.mesos.subscription import Json
 from condor_mesos.planner.snapshot import Agent, AgentReport, Cloud
-from condor_mesos.settings import Settings
+from condor_mesos.settings import Pool, Settings
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,29 @@ class AgentsUnknown:
 
 
 @dataclass(frozen=True)
+class ImagesKept:
+    pools: Mapping[str, Pool] = field(default_factory=dict)  # Whose VMs build or try an image just now.
+    in_use: Mapping[str, str] = field(default_factory=dict)  # By pool, the name of the image that its new VMs get.
+    errors: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class VmsListed:
     cloud: Cloud
     settled: frozenset[str] = frozenset()  # Orders that need no more sending. Those that stand are in `cloud`.
     addresses: Mapping[str, str] = field(default_factory=dict)
     consoles: Mapping[str, str] = field(default_factory=dict)  # Of VMs that are removed without having joined.
     busy: bool = False
+    server_ids: Mapping[str, str] = field(default_factory=dict)
+    images: ImagesKept = ImagesKept()
+
+
+@dataclass(frozen=True)
+class Built:
+    """An image's builder has finished."""
+
+    name: str
+    fault: str
 
 
 @dataclass(frozen=True)
@@ -116,7 +133,7 @@ class LogsSent:
     packed: str
 
 
-VmEvent = VmsListed | VmsUnknown | Probed | Forgotten
+VmEvent = VmsListed | VmsUnknown | Probed | Forgotten | Built
 Event = (
     VmEvent
     | SetupReported

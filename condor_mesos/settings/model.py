@@ -139,6 +139,7 @@ class Settings(WorkerShape):
     scale_down_delay: t.Pause = setting(0.0, "After a pool has grown, it keeps its idle VMs for this long.")
     machine_join_timeout: t.Duration = setting(900.0, "A VM that has not joined this long after its order is deleted.")
     max_machine_age: t.Duration = setting(30 * 86400.0, "An older VM finishes its jobs and is replaced.")
+    build_images: bool = setting(True, "Make an image for each elastic pool, so that its VMs need not install at boot.")
     maintenance_window: t.Weekly | None = setting(
         None, "When outdated VMs may begin to drain, in UTC. Unset, at any time.", "Sat,Sun 02:00-06:00"
     )

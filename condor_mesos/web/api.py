@@ -77,6 +77,11 @@ def open_routes(daemon: Daemon) -> flask.Blueprint:
         daemon.hear(name, join_token(), flask.request.get_data().decode(errors="replace"))
         return {"message": "heard"}
 
+    @routes.post("/join/<name>/built")
+    def report_built(name: str) -> ResponseReturnValue:
+        daemon.hear_built(name, join_token(), flask.request.get_data().decode(errors="replace"))
+        return {"message": "heard"}
+
     @routes.get("/document")
     def agents_document() -> ResponseReturnValue:
         return admission.document_for_agents(daemon.settings, flask.request.headers.get("X-Auth-Token", ""))

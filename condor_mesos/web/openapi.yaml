@@ -176,6 +176,18 @@ paths:
         "200": {description: The leader has heard it., content: {application/json: {schema: {type: object}}}}
         "404": {$ref: "#/components/responses/Unknown"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /join/{name}/built:
+    post:
+      operationId: reportBuilt
+      summary: The builder of an image says that it has finished
+      description: The body is its fault, or empty. The balancers do not pass this on.
+      security: [{}, {vmToken: []}]
+      parameters: [$ref: "#/components/parameters/Name"]
+      requestBody: {content: {text/plain: {schema: {type: string}}}}
+      responses:
+        "200": {description: The leader has heard it., content: {application/json: {schema: {type: object}}}}
+        "404": {$ref: "#/components/responses/Unknown"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /document:
     get:
       operationId: document

@@ -4,6 +4,7 @@
     bootstrap.py                     one such run, which does nothing if the document is the one last applied
     bootstrap.py --upgrade [URL]     change to the stack's code, or to that wheel; go back if its set-up fails
     bootstrap.py --tell              tell the leader the fault on standard input, or with none that it has passed
+    bootstrap.py --build             on the leader's builder: install what an agent needs, and get ready for a snapshot
     bootstrap.py --image [FLAG...]   prebuild an image: install everything from the folder of `condor-mesos init`
 
 It runs on a stock image, so it uses only the standard library.
@@ -82,6 +83,11 @@ def node_name() -> str:
     return socket.gethostname().partition(".")[0]
 
 
+def shortened(fault: str) -> bytes:
+    body = fault.encode(errors="replace")
+    return body if len(body) <= TOLD_HEAD + TOLD_TAIL else body[:TOLD_HEAD] + b" ... " + body[-TOLD_TAIL:]
+
+
 def tell(fault: str) -> None:
     """An elastic VM tells the leader what keeps its set-up from ending, or with no text that nothing does any more.
 
@@ -92,10 +98,8 @@ def tell(fault: str) -> None:
             return
         with contextlib.suppress(OSError):  # The fault may be a full disk.
             TOLD.touch()
-        if len(body := fault.encode(errors="replace")) > TOLD_HEAD + TOLD_TAIL:
-            body = body[:TOLD_HEAD] + b" ... " + body[-TOLD_TAIL:]
         headers = {"Authorization": f"Bearer {JOIN_TOKEN.read_text()}", "Content-Type": "text/plain"}
-        answers = ask_masters(json.loads(GIVEN.read_text()), f"/join/{node_name()}", headers, body)
+        answers = ask_masters(json.loads(GIVEN.read_text()), f"/join/{node_name()}", headers, shortened(fault))
         if next(answers, None) is not None and not fault:
             TOLD.unlink()
 
@@ -363,6 +367,24 @@ def prebuild(*flags: str) -> None:
     node("install", *flags)
 
 
+def build() -> None:
+    """It ends by telling the leader how it went, again and again, until the leader has deleted this VM."""
+    document, fault = json.loads(GIVEN.read_text()), ""
+    headers = {"Authorization": f"Bearer {JOIN_TOKEN.read_text()}", "Content-Type": "text/plain"}
+    try:
+        route_apt(software := document["software"])
+        install_first(unpack((ETC / "package.txt").read_text()), software["pip_index_url"], software)
+        shutil.copy(GIVEN, DOCUMENT)
+        node("build")
+        route_apt(DIRECTLY)
+        os.sync()
+    except (StepError, OSError) as error:
+        print(fault := str(error))
+    while True:
+        next(ask_masters(document, f"/join/{node_name()}/built", headers, shortened(fault)), None)
+        time.sleep(PAUSE)
+
+
 def main(mode: str = "", *flags: str) -> None:
     if os.geteuid():
         raise StepError("only root can set up a node. Use sudo")
@@ -375,6 +397,8 @@ def main(mode: str = "", *flags: str) -> None:
         upgrade(*flags)
     elif mode == "--tell":
         tell(sys.stdin.buffer.read().decode(errors="replace"))
+    elif mode == "--build":
+        build()
     elif mode == "--image":
         prebuild(*flags)
     elif mode:

@@ -44,7 +44,9 @@ class FakeGroup:
     def write(self, state, add, drop):
         heat, key = self.heat, next(self.heat.keys)
         heat.reach()
-        template = {name: vm for name, vm in state.vms.items() if name not in drop} | {vm.name: vm for vm in add}
+        template = {name: vm for name, vm in state.vms.items() if name not in drop} | {
+            vm.name: replace(vm, image=heat.image_of(vm)) for vm in add
+        }
         fate, heat.next_call = heat.next_call, "answered"
         if fate == "late":
             heat.late.append(lambda: self._land(state.key, key, template))
@@ -95,6 +97,9 @@ class FakeHeat:
     def reach(self):
         if self.down:
             raise CloudError("Heat does not answer")
+
+    def image_of(self, vm):
+        return ""
 
     def preempt(self, name):
         del self.servers[name]
@@ -198,16 +203,18 @@ class ElasticLeader(Leader):
 class ElasticPool(FakePool):
     """A VM's agent joins as soon as `running` lists it. A VM that goes with a job on it fails the test."""
 
+    leader_type = ElasticLeader
+
     def __init__(self, settings, cloud, running):
         super().__init__(settings, ())
         self.mesos, self.cloud, self._running = CordoningMesos(()), cloud, running
         self.vms, self.never_join, self.preempted = {}, set(), set()
         self.probes_fail = False
-        self.leader = ElasticLeader(self)
+        self.leader = self.leader_type(self)
 
     def restart(self):
         self.mesos.disconnect()
-        self.leader = ElasticLeader(self)
+        self.leader = self.leader_type(self)
 
     def configure(self, settings):
         self.settings = settings

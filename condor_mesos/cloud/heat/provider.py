@@ -40,7 +40,7 @@ class HeatProvider(Compute):
         return self._groups
 
     def _resources(self, vms: Sequence[Vm]) -> dict[str, Json]:
-        parts = (members.resources(vm, self._specs[vm.pool], self._document) for vm in vms)
+        parts = (members.resources(self._with_image(vm), self._specs[vm.pool], self._document) for vm in vms)
         return {name: resource for part in parts for name, resource in part.items()}
 
     def instances(self, states: Collection[GroupState]) -> dict[str, Instance]:

@@ -97,7 +97,7 @@ class NovaProvider(Compute):
                 port = self._parts.make_port(vm, spec)
                 scratch = self._parts.make_scratch(vm, spec, port)
                 self._check_lock()  # So a successor sees the port of every create that is sent.
-                self._parts.make_server(vm, spec, port, scratch)
+                self._parts.make_server(self._with_image(vm), spec, port, scratch)
         except RefusedError as error:
             self._members[vm.name] = replace(vm, error=str(error))
 

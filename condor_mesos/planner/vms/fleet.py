@@ -31,7 +31,7 @@ class Member:
 
     @property
     def may_have_joined(self) -> bool:
-        return bool(self.note.agent_id or self.note.found)
+        return bool(self.note.agent_id or (self.note.found and not self.vm.is_builder))
 
 
 def members_of(snapshot: Snapshot, cloud: Cloud) -> list[Member]:
@@ -155,6 +155,7 @@ class Fleet:
                 if (left := backoff.until - self.now) > 0:
                     message = f"Pool {name} gets no VM{zone and f' in zone {zone}'} for {left:.0f} s. {backoff.error}"
                     found.append(Problem(ProblemCode.POOL_BACKOFF, message))
+        found += [Problem(ProblemCode.IMAGE, error) for error in self.cloud.image_errors]
         if error := self.cloud.quota_error:
             found.append(
                 Problem(ProblemCode.QUOTA, f"The quota is not known, so VMs are ordered one at a time. {error}")

@@ -21,6 +21,7 @@ from condor_mesos.planner.vms.fleet import Fleet, Member
 from condor_mesos.settings.units import format_duration
 
 REPORT_LIFETIME = 15  # Seconds for which an agent's own word counts.
+BUILDER_PATIENCE = 4  # In times machine_join_timeout. A builder also has to wait for the upload of its snapshot.
 MANY_SILENT, MANY_SILENT_SHARE = 3, 1 / 3
 
 
@@ -50,12 +51,14 @@ def dead(fleet: Fleet) -> Iterator[Decision]:
 
 
 def not_joining(one: Member, fleet: Fleet) -> Iterator[Decision]:
-    vm, limit = one.vm, fleet.settings.machine_join_timeout
+    vm = one.vm
+    limit = fleet.settings.machine_join_timeout * (BUILDER_PATIENCE if vm.is_builder else 1)
     if vm.error or vm.server is Server.GONE:
         error = f"it failed before it joined: {vm.error or 'its server is gone'}"
     elif fleet.now >= vm.ordered_at + limit:
         fault = fleet.cloud.faults.get(vm.name)
-        error = f"it has not joined in {format_duration(limit)}{f': {fault.summary}' if fault else ''}"
+        goal = "finished" if vm.is_builder else "joined"
+        error = f"it has not {goal} in {format_duration(limit)}{f': {fault.summary}' if fault else ''}"
     else:
         yield Wake(vm.ordered_at + limit)
         return

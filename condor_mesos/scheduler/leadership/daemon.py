@@ -18,7 +18,7 @@ from condor_mesos.report import accounts, models, status, why
 from condor_mesos.report.logs import describe as describe_logs
 from condor_mesos.report.records import Report, Usage
 from condor_mesos.scheduler import events
-from condor_mesos.scheduler.events import Request
+from condor_mesos.scheduler.events import Built, Request
 from condor_mesos.scheduler.leadership.reload import LiveSettings
 from condor_mesos.scheduler.leadership.term import Term
 from condor_mesos.scheduler.store.zookeeper import Store
@@ -175,6 +175,10 @@ class Daemon:
     def hear(self, name: str, token: str, text: str) -> None:
         term, report = self._led()
         term.post(admission.hear(report, name, token, text))
+
+    def hear_built(self, name: str, token: str, fault: str) -> None:
+        term, report = self._led()
+        term.post(Built(name, admission.hear(report, name, token, fault).fault))
 
     def request(self, request: Request) -> str:
         if not (term := self._term):

@@ -4,7 +4,7 @@ import hmac
 from typing import Any
 
 from condor_mesos.errors import UnknownNameError
-from condor_mesos.node import joining
+from condor_mesos.node import building, joining
 from condor_mesos.planner.snapshot import VmNote
 from condor_mesos.report import redaction
 from condor_mesos.report.records import Report
@@ -21,6 +21,8 @@ def admit(report: Report, name: str, token: str) -> str:
     if vm and not (note.agent_id or note.removed) and report.at < vm.ordered_at + settings.machine_join_timeout:
         document, ca = cloud_work.read_document(settings), cloud_work.cloud_ca(settings)
         if hmac.compare_digest(token.encode(), joining.token(document, name).encode()):
+            if vm.is_builder:
+                return building.script(document, token)
             pool = settings.pools.get(vm.pool)
             bootstrap = pool.bootstrap if pool else ""
             return joining.script(document, vm.pool, bootstrap, ca.read_text() if ca else "", token)

@@ -8,12 +8,15 @@ from pathlib import Path
 from condor_mesos.cloud.provider import LoginError, Provider
 from condor_mesos.cloud.retries import RetryPolicy
 from condor_mesos.errors import Advice, CloudError, CondorMesosError, DeposedError
+from condor_mesos.node import building
 from condor_mesos.node.document import Document
 from condor_mesos.planner.resources import Quota
 from condor_mesos.planner.snapshot import Cloud
 from condor_mesos.scheduler import events
+from condor_mesos.scheduler.vms.images import ImageKeeper
 from condor_mesos.scheduler.vms.reconciler import DesiredVms, Reconciler
 from condor_mesos.scheduler.vms.repeater import RETRY_PAUSE
+from condor_mesos.scheduler.vms.trial import Trial
 from condor_mesos.settings import Settings
 
 BUSY_PAUSE, QUIET_PAUSE, LONGEST_PAUSE = 2, 15, 180
@@ -39,6 +42,8 @@ class CloudWork:
     def __init__(self, settings: Settings, post: Post, check_lock: Callable[[], None]) -> None:
         self._settings, self._post, self._check_lock = settings, post, check_lock
         self._reconciler, self._retries = Reconciler(check_lock), RetryPolicy()
+        self._images = ImageKeeper(check_lock, self._start_trial)
+        self._listed: events.VmsListed | None = None  # Unless the last round failed.
         self._open: tuple[Document, Provider] | None = None
         self._retry_at, self._back_off = 0.0, 0.0
         self._last: tuple[Cloud, float] = Cloud(), 0  # What the last round found, and the pause after it.
@@ -47,7 +52,7 @@ class CloudWork:
         if (began := time.time()) < self._retry_at:  # A new order must not hurry a cloud that is failing.
             return self._retry_at - began
         try:
-            listed = self._reconciler.sync(self._provider(), desired, began)
+            listed = self._sync(desired, began)
         except DeposedError:
             raise
         except CondorMesosError as error:
@@ -57,14 +62,27 @@ class CloudWork:
         self._post(replace(listed, cloud=replace(listed.cloud, fresh_until=listed.cloud.fresh_until + pause)))
         return pause
 
+    def _sync(self, desired: DesiredVms, now: float) -> events.VmsListed:
+        (document, provider), last = self._provider(), self._listed
+        self._listed = None
+        images = self._images.sync(provider, desired.pools, desired.images, building.digests(document), last, now)
+        listed = self._reconciler.sync(provider, replace(desired, pools={**desired.pools, **images.pools}), now)
+        self._listed = replace(listed, images=images)
+        return self._listed
+
+    def _start_trial(self, image: str) -> Trial:
+        return Trial(self._settings, read_document(self._settings).admin_user, image)
+
     def _pause(self, listed: events.VmsListed, desired: DesiredVms) -> float:
         """It doubles while nothing changes. Any change to `desired` cuts it short."""
         found, (before, pause) = replace(listed.cloud, fresh_until=0, quota=Quota()), self._last
-        if listed.busy or desired.orders or desired.removals:
+        if listed.busy or desired.orders or desired.removals or self._images.is_waiting:
             pause = BUSY_PAUSE
         else:
             pause = (
-                QUIET_PAUSE if desired.watchful or found != before else min(max(QUIET_PAUSE, 2 * pause), LONGEST_PAUSE)
+                QUIET_PAUSE
+                if desired.watchful or listed.images.pools or found != before
+                else min(max(QUIET_PAUSE, 2 * pause), LONGEST_PAUSE)
             )
         self._last = found, pause
         return pause
@@ -78,14 +96,14 @@ class CloudWork:
         self._post(events.VmsUnknown(str(error)))
         return pause
 
-    def _provider(self) -> Provider:
+    def _provider(self) -> tuple[Document, Provider]:
         """The document is read each time, since a new credential arrives in it."""
         document = read_document(self._settings)
         if not self._open or self._open[0] != document:
             if not document.credential.get("id"):
                 raise NotElasticError(NO_CREDENTIAL)
             self._open = document, self._connect(document)
-        return self._open[1]
+        return self._open
 
     def _connect(self, document: Document) -> Provider:
         """OpenStack's clients take 40 MB, which a pool with no cloud does without."""

@@ -24,6 +24,14 @@ States = dict[str, GroupState]  # By group.
 
 
 @dataclass(frozen=True)
+class DesiredImages:
+    enabled: bool = False
+    built: Mapping[str, str] = field(default_factory=dict)  # By builder that has finished: its fault, or nothing.
+    lost: Mapping[str, str] = field(default_factory=dict)  # By pool: why one of its VMs has just been given up.
+    crowded: bool = False  # Jobs wait for the quota or for max_cores, of which a builder would take a part.
+
+
+@dataclass(frozen=True)
 class DesiredVms:
     pools: Mapping[str, Pool] = field(default_factory=dict)
     orders: tuple[Vm, ...] = ()  # Those that no listing has settled yet.
@@ -31,6 +39,7 @@ class DesiredVms:
     joined: frozenset[str] = frozenset()
     cancelled: frozenset[str] = frozenset()  # Removals of VMs that are merely not needed.
     watchful: bool = False  # Jobs wait or a VM is not serving, so news from the cloud may change the plan.
+    images: DesiredImages = DesiredImages()
 
 
 class Reconciler:
@@ -69,7 +78,8 @@ class Reconciler:
         cloud = Cloud(now + FRESH_SECONDS, vms, hardware, quota, quota_error=quota_error)
         addresses = {name: instance.address for name, instance in instances.items()}
         busy = any(state.busy for state in states.values())
-        return VmsListed(cloud, frozenset(self._settled), addresses, dict(self._consoles), busy)
+        server_ids = {name: instance.id for name, instance in instances.items()}
+        return VmsListed(cloud, frozenset(self._settled), addresses, dict(self._consoles), busy, server_ids)
 
     def _write(self, groups: Mapping[str, Group], states: States, desired: DesiredVms, now: float) -> States:
         """Every group drops what is removed, and one takes the next orders."""

@@ -10,14 +10,15 @@ import structlog
 
 from condor_mesos.planner import phases
 from condor_mesos.planner.actions import Plan
+from condor_mesos.planner.reasons import SharedLimit
 from condor_mesos.planner.snapshot import Agent, AgentReport, Cloud, Drain, Vm, VmNote
 from condor_mesos.report.records import Failure
 from condor_mesos.scheduler import events
 from condor_mesos.scheduler.journal import Journal
 from condor_mesos.scheduler.store.state import StoredState
-from condor_mesos.scheduler.vms.faults import SetupFaults
-from condor_mesos.scheduler.vms.reconciler import DesiredVms
-from condor_mesos.settings import Settings
+from condor_mesos.scheduler.vms.faults import SetupFaults, summary
+from condor_mesos.scheduler.vms.reconciler import DesiredImages, DesiredVms
+from condor_mesos.settings import Pool, Settings
 
 KEPT_FAILURES, KEPT_CONSOLE = 10, 8000
 KEPT_BOOTS = 9
@@ -47,6 +48,8 @@ class VmRecords:
         self._ordered: dict[str, Vm] = {}
         self._reports: dict[str, AgentReport] = {}
         self._plan, self._watchful = Plan(), False
+        self._built: dict[str, str] = {}
+        self._images: Mapping[str, str] = {}  # By pool, as the journal has them.
         self.faults = SetupFaults(journal)
 
     def handle(self, event: events.VmEvent) -> None:
@@ -62,6 +65,8 @@ class VmRecords:
                 self._listed = replace(self._listed, cloud=replace(self._listed.cloud, fresh_until=0, error=error))
             case events.Probed(name, report):
                 self._reports[name] = report
+            case events.Built(name, fault):
+                self._built[name] = fault and summary(fault)
             case events.Forgotten(name):
                 state.departed = {other: agent for other, agent in state.departed.items() if other != name}
 
@@ -81,7 +86,13 @@ class VmRecords:
                 levers, drained=levers.drained.difference(gone), set_aside=levers.set_aside.difference(gone)
             )
         self._reports = {name: report for name, report in self._reports.items() if name in present}
+        self._built = {name: fault for name, fault in self._built.items() if name in present}
         self.faults.keep(present)
+
+    @property
+    def image_pools(self) -> Mapping[str, Pool]:
+        """Those that the planner gets beside the operator's, to build or try an image."""
+        return self._listed.images.pools
 
     def cloud(self, settings: Settings) -> Cloud | None:
         cloud = self._listed.cloud
@@ -92,6 +103,7 @@ class VmRecords:
             cloud,
             vms=sorted(vms.values(), key=lambda vm: vm.ordered_at),
             reports=dict(self._reports),
+            image_errors=self._listed.images.errors,
             faults=dict(self.faults.by_vm),
             boot_times={pool: statistics.median(boots) for pool, boots in self._state.boots.items() if boots},
         )
@@ -122,6 +134,9 @@ class VmRecords:
                 self._journal.note(kind, name, f"{name} {verb}: {note.reason}", now)
             if note.agent_id and name in before and before[name] == VmNote():
                 self._time_boot(name, now)
+        for pool, image in self._listed.images.in_use.items() - self._images.items():
+            self._journal.note("image", pool, f"New VMs of pool {pool} boot from the image {image}", now)
+        self._images = self._listed.images.in_use
         self._state.memory, self._plan = replace(plan.memory, notes={**notes, **plan.memory.notes}), plan
 
     def _time_boot(self, name: str, now: float) -> None:
@@ -132,13 +147,24 @@ class VmRecords:
 
     def desired(self, settings: Settings) -> DesiredVms:
         return DesiredVms(
-            settings.elastic_pools,
+            {name: pool for name, pool in settings.elastic_pools.items() if name not in self.image_pools},
             () if self._state.levers.paused else tuple(self._ordered.values()),
             frozenset(removal.name for removal in self._plan.removals),
             frozenset(name for name, note in self._state.memory.notes.items() if note.agent_id),
             frozenset(name for name, note in self._state.memory.notes.items() if note.drain is Drain.IDLE),
             self._watchful,
+            self._desired_images(settings),
         )
+
+    def _desired_images(self, settings: Settings) -> DesiredImages:
+        notes = self._state.memory.notes
+        lost = {
+            vm.pool: note.reason
+            for vm in self._listed.cloud.vms
+            if vm.pool in self.image_pools and (note := notes.get(vm.name)) and note.removed and not note.drain
+        }
+        crowded = any(isinstance(one.why, SharedLimit) for one in self._plan.waiting)
+        return DesiredImages(settings.build_images, dict(self._built), lost, crowded)
 
     def agent_calls(self, agents: Iterable[Agent]) -> AgentCalls:
         """Marking an agent gone ends its tasks, so Mesos must have missed it too."""

@@ -1,0 +1,265 @@
+"""Images that the leader makes: the real core and cloud thread, on stand-ins for the cloud and for the trial's job."""
+
+import base64
+import json
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from condor_mesos.cloud import images
+from condor_mesos.cloud.provider import OwnImage, Recipe, RefusedError
+from condor_mesos.errors import CloudError
+from condor_mesos.node import building, joining
+from condor_mesos.node.document import Document
+from condor_mesos.provision import sealing
+from condor_mesos.scheduler import events
+from condor_mesos.scheduler.vms import admission, cloud_work
+from condor_mesos.scheduler.vms.images import FIRST_RETRY, RENEW_AFTER
+from condor_mesos.settings import Settings
+from tests.unit.fake_stack import ElasticLeader, ElasticPool, FakeHeat
+from tests.unit.test_reconciler import MASTER
+
+
+class Glance(FakeHeat):
+    def __init__(self):
+        super().__init__()
+        self.images, self.boots, self.forbids, self.glance_down, self.trials = {}, {}, False, False, {}
+
+    def own_images(self):
+        if self.glance_down:
+            raise CloudError("Glance does not answer")
+        return list(self.images.values())
+
+    def boot_from(self, images):
+        self.boots = images
+
+    def image_of(self, vm):
+        return self.boots.get(vm.pool, "stock")
+
+    def snapshot(self, server_id, recipe, now):
+        if self.forbids:
+            raise RefusedError("Policy doesn't allow os_compute_api:servers:create_image to be performed.")
+        self.images[server_id] = OwnImage(server_id, f"image-of-{server_id}", recipe, now, "saving", False)
+
+    def approve(self, image):
+        self.images[image.id] = image._replace(proven=True)
+
+    def delete_image(self, image):
+        assert image.id not in {vm.image for vm in self.template.values()}, "a VM uses it"
+        del self.images[image.id]
+
+
+class Leader(ElasticLeader):
+    def __init__(self, pool):
+        super().__init__(pool)
+        self.work = cloud_work.CloudWork(pool.settings, self.inbox.append, self.store.fence)
+        self.work._connect = lambda _: pool.cloud
+        self.work._images._start_trial = lambda image: SimpleNamespace(
+            outcome=lambda: pool.cloud.trials.setdefault(image), stop=lambda: None
+        )
+
+    def reconcile(self):
+        self.inbox.append(self.work._sync(self.core.vms.desired(self.core.settings), self.pool.mesos.now))
+
+
+class Pool(ElasticPool):
+    leader_type = Leader
+
+    def __init__(self, folder, **settings):
+        self.document, cloud = folder / "node.json", Glance()
+        self.install()
+        self.given = {"pools": {"cpu": {"flavor": "m1.medium", "bootstrap": "echo secret-licence"}}, "spare_cores": 0}
+        self.given |= {"cluster_document": str(self.document), **settings}
+        super().__init__(Settings(**self.given), cloud, lambda: self.agents_of(cloud))
+
+    @staticmethod
+    def agents_of(cloud):
+        return {name: vm for name, vm in cloud.servers.items() if not vm.is_builder}
+
+    def install(self, *packages):
+        ceph = {"/data": {"type": "ceph", "source": "a:/b", "secret": "secretKey"}}
+        more = {"code": {"password": "secret-login"}, "shares": {"shared_mounts": ceph}}
+        self.document.write_text(json.dumps(MASTER | more | {"software": {"packages": packages}}))
+
+    def run(self, passes=6, seconds=1):
+        for _ in range(passes):
+            self.cloud.work()
+            self.tick(seconds)
+        return self
+
+    def builder(self):
+        (name,) = (name for name, vm in self.run().cloud.servers.items() if vm.is_builder)
+        return name
+
+    def build(self, fault=""):
+        self.leader.inbox.append(events.Built(name := self.builder(), fault))
+        self.run()
+        return name
+
+    def upload(self, image):
+        self.cloud.images[image] = self.cloud.images[image]._replace(status="active")
+        self.run()
+
+    def make_image(self, outcome=""):
+        self.upload(image := self.build())
+        self.cloud.trials[image] = outcome
+        self.run()
+        return image
+
+    def problems(self):
+        return " ".join(one["message"] for one in self.leader.status()["problems"])
+
+    def next_vm(self):
+        self.submit(1, cpus=2)
+        before = set(self.run(0).vms)
+        (name,) = self.run(12).vms.keys() - before
+        return self.cloud.template[name]
+
+
+@pytest.fixture
+def pool(tmp_path):
+    return Pool(tmp_path)
+
+
+def test_a_pool_uses_its_image_only_once_a_job_has_run_on_it_and_keeps_its_vms(pool):
+    pool.upload(image := pool.build())
+    early = pool.next_vm()
+    pool.cloud.trials[image] = ""
+    assert (early.image, pool.run().next_vm().image) == ("stock", image)
+    assert (len(pool.cloud.servers), pool.problems()) == (2, "")
+    assert {vm["state"] for vm in pool.leader.status()["vms"]} == {"busy"}
+
+
+def test_a_builder_gets_no_secret_and_not_the_pools_bootstrap(pool, monkeypatch):
+    monkeypatch.setattr(building, "package", lambda _: "#")
+    name = pool.builder()
+    script = admission.admit(pool.leader.report, name, joining.token(Document.read(pool.document), name))
+    written = {path: base64.b64decode(text).decode() for text, path in re.findall(r"echo '(.*)' .*>(.*)\)", script)}
+    given = written["/etc/condor-mesos/given.json"]
+    assert Document.parse(json.loads(given)).shares.shared_mounts["/data"].type == "ceph"
+    assert not re.search("secret-|secretKey", script + "".join(written.values()))
+
+
+@pytest.mark.parametrize("stage", ["building", "uploading", "trying"])
+def test_a_new_leader_goes_on_with_the_same_builder_and_image(pool, stage):
+    name = pool.builder()
+    if stage != "building":
+        pool.build()
+    if stage == "trying":
+        pool.upload(name)
+    pool.restart()
+    if stage == "building":
+        pool.build()
+    assert set(pool.run().cloud.servers) == (set() if stage == "trying" else {name})
+    pool.upload(name)
+    pool.cloud.trials[name] = ""
+    assert (pool.run().cloud.boots, pool.cloud.built, pool.cloud.servers) == ({"cpu": name}, {name}, {})
+
+
+def forbidden(pool):
+    pool.cloud.forbids = True
+    pool.build()
+
+
+def dropped(pool):
+    del pool.cloud.images[pool.build()]
+
+
+def unbuildable(pool):
+    pool.cloud.refusing = "No such flavor"
+    pool.run()
+    pool.cloud.refusing = ""
+
+
+@pytest.mark.parametrize(
+    ("fail", "words"),
+    [
+        (lambda pool: pool.build("step 'install `packages`' failed"), "install `packages`"),
+        (forbidden, "Policy doesn't allow"),
+        (dropped, "dropped the snapshot"),
+        (unbuildable, "No such flavor"),
+        (lambda pool: pool.run(38, 100), "has not finished in 1h"),
+        (lambda pool: pool.make_image("its job is held: no /bin/sh"), "no /bin/sh"),
+    ],
+)
+def test_a_failed_build_leaves_nothing_says_why_and_is_tried_again_later(pool, fail, words):
+    fail(pool)
+    assert (pool.run(10).cloud.servers, pool.cloud.images) == ({}, {})
+    assert re.search(f"so its VMs install as they boot: .*{words}", pool.problems())
+    assert pool.next_vm().image == "stock"
+    pool.cloud.forbids = False
+    pool.run(1, FIRST_RETRY).make_image()
+    assert (len(pool.cloud.boots), pool.problems()) == (1, "")
+
+
+def test_a_monthly_renewal_keeps_the_last_good_image_until_it_works_and_no_vm_uses_the_old_one(tmp_path):
+    pool = Pool(tmp_path, max_machine_age="90d")
+    first = pool.make_image()
+    busy = pool.next_vm()
+    pool.run(1, RENEW_AFTER).make_image("its job is held")
+    assert (pool.cloud.boots, "keep its last one" in pool.problems()) == ({"cpu": first}, True)
+    second = pool.run(1, FIRST_RETRY).make_image()
+    assert (pool.cloud.boots, set(pool.cloud.images)) == ({"cpu": second}, {first, second})
+    pool.finish_on(busy.name)
+    assert set(pool.run(30, 10).cloud.images) == {second}
+
+
+def test_other_packages_get_a_new_builder_and_until_then_vms_install_as_they_boot(pool):
+    first = pool.make_image()
+    pool.install("r-base")
+    outdated = pool.builder()
+    assert pool.cloud.boots == {}
+    pool.install("r-base", "octave")
+    pool.leader.inbox.append(events.Built(outdated, ""))
+    assert (pool.builder() != outdated, set(pool.cloud.images)) == (True, {first})
+    pool.install()
+    assert (pool.run().cloud.boots, pool.cloud.servers) == ({"cpu": first}, {})
+
+
+def test_a_builder_gives_its_quota_to_a_waiting_job(pool):
+    pool.cloud.cores = 2
+    pool.builder()
+    pool.submit(1, cpus=2)
+    (name,) = pool.run(15).busy()
+    assert set(pool.cloud.servers) == {name}
+
+
+def test_the_setting_turns_it_off_and_the_images_go(pool):
+    pool.make_image()
+    pool.configure(Settings(**pool.given, build_images=False))
+    assert (pool.run().cloud.images, pool.cloud.boots, pool.cloud.servers) == ({}, {}, {})
+
+
+def test_while_glance_is_down_vms_still_come_from_the_last_image(pool):
+    image = pool.make_image()
+    pool.cloud.glance_down = True
+    assert (pool.next_vm().image, "Glance does not answer" in pool.problems()) == (image, True)
+
+
+def test_a_users_snapshot_of_one_of_our_vms_is_not_taken_for_ours():
+    marks = {images.PROPERTY: json.dumps(["ours", "cpu", "inputs", "code", 7]), images.OWNER: "id pool"}
+    listed = [
+        SimpleNamespace(id=name, name=name, status="active", tags=[], properties=properties)
+        for name, properties in {
+            "ours": marks,
+            "backup": marks,
+            "plain": {},
+            "odd": marks | {images.PROPERTY: "1"},
+        }.items()
+    ]
+    session = SimpleNamespace(project_id="", sdk=SimpleNamespace(image=SimpleNamespace(images=lambda **_: listed)))
+    own = OwnImage("ours", "ours", Recipe("cpu", "inputs", "code"), 7, "active", False)
+    assert images.Images(session).of_stacks() == {("id", "pool"): [own]}
+
+
+def test_a_sealed_machine_keeps_its_programs_and_nothing_of_its_own(tmp_path):
+    own = "etc/condor-mesos/join-token etc/ssh/ssh_host_ed25519_key var/lib/cloud/instances/1/user-data.txt"
+    own += " home/manager/.ssh/authorized_keys var/log/journal/0123/system.journal etc/machine-id"
+    kept = ["etc/ssh/sshd_config", "var/lib/docker/image/layers"]
+    for name in (*own.split(), *kept):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("text")
+    sealing.forget(tmp_path, "manager")
+    left = (path for path in tmp_path.rglob("*") if path.is_file() and path.read_text())
+    assert sorted(str(path.relative_to(tmp_path)) for path in left) == kept
