@@ -17,8 +17,8 @@ from condor_mesos.local import install
 from condor_mesos.software.parallel import in_parallel
 from tests.harness import wait_for
 
-from . import holder, images, software, system
-from .plane import control, launch, layout
+from . import holder, images, snapshots, software, system
+from .plane import config, control, launch, layout
 from .plane.control import RigError
 
 NODE_ENVIRONMENT = ("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root", "LANG=C.UTF-8")
@@ -158,6 +158,33 @@ class Cloud:
         finally:
             mark.unlink()
 
+    @contextlib.contextmanager
+    def snapshots_forbidden(self):
+        """Nova's policy refuses `createImage` to everyone, with 403."""
+        self._set_nova_policy({"os_compute_api:servers:create_image": "!"})
+        try:
+            yield
+        finally:
+            self._set_nova_policy({})
+
+    def _set_nova_policy(self, rules):
+        file = self.folder / config.NOVA_POLICY
+        (draft := file.with_suffix(".new")).write_text(json.dumps(rules))
+        newer = file.stat().st_mtime + 1  # Two writes within one tick of the clock would look like one.
+        os.utime(draft, (newer, newer))
+        draft.replace(file)
+
+    def snapshot_folders(self, image):
+        """By id or name: the files that its server had changed, then all of Docker's data if there is any.
+
+        A deleted file is a character device there. Links are the node's, so a search must not follow them.
+        """
+        with self.enter(), self.connect("admin") as admin:
+            name = admin.image.find_image(image, ignore_missing=False).properties.get(layout.IMAGE_PROPERTY)
+        if folders := name and snapshots.parts(self.folder, name):
+            return folders
+        raise RigError(f"The image {image} is not a snapshot of a server that boots.")
+
     def call(self, action, **arguments):
         return control.call(self.folder, action, **arguments)
 
@@ -187,7 +214,7 @@ class Cloud:
         if self._pid("hub"):
             raise RigError(f"A cloud runs in {self.folder} already.")
         if (self.folder / holder.RECORD).exists():
-            for name in ("state", "servers", "volumes", "log"):
+            for name in ("state", "servers", "volumes", snapshots.FOLDER, "log"):
                 shutil.rmtree(self.folder / name, ignore_errors=True)
             (self.folder / control.SOCKET).unlink(missing_ok=True)
         (self.folder / "log").mkdir(parents=True)

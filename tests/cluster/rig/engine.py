@@ -17,7 +17,7 @@ from tests.harness import wait_for
 from . import images, system
 from .plane.control import RigError
 
-IMAGES = "docker"  # Beside a prebuilt layer: what its /var/lib/docker would hold.
+IMAGES = "docker"  # Beside a prebuilt layer or a snapshot: what its /var/lib/docker would hold.
 NODE_FOLDERS = {
     "/var/lib/condor-mesos": "/var/lib/condor-mesos",
     "/srv": "/srv",
@@ -56,12 +56,16 @@ class Engine:
             return
         self.kill()
         if self._prebuilt.exists() and not (self._folder / "data").exists():
-            shutil.copytree(self._prebuilt, self._folder / "data", symlinks=True, copy_function=_link_or_copy)
+            copy_data(self._prebuilt, self._folder / "data")
         self.start("nsenter", f"--target={node_pid}", "--net", "--uts")
         (pid,) = system.children(self._process.pid)
         for source, target in NODE_FOLDERS.items():
             system.graft(node_pid, Path(source), pid, Path(target))
         os.chown(self.socket, images.ROOT_UID, images.ROOT_UID)
+
+    def data(self):
+        """What the node's /var/lib/docker would hold. Until the engine first starts, that is what its image has."""
+        return own if (own := self._folder / "data").exists() else self._prebuilt
 
     def share(self, folder, target):
         """Containers have the machine's own uids, so they get the folder with a node's owners shifted back."""
@@ -132,9 +136,25 @@ def for_prebuild(folder):
     shutil.rmtree(work)
 
 
-def _link_or_copy(source, target):
-    """Docker never changes a layer's files, so engines can share them."""
+def copy_data(source, target):
+    """Docker never changes the files of an image's layer, so engines share them where a hard link can reach."""
+    (target / "overlay2").mkdir(parents=True)
+    layers = {source / "overlay2" / file.read_text() for file in source.glob("image/*/layerdb/sha256/*/cache-id")}
+    shared = layers if _can_link(source / "image/overlay2/repositories.json", target) else set()
+    for folder, paths, options in (
+        (target, set(source.iterdir()) - {source / "overlay2"}, ()),
+        (target / "overlay2", set(source.glob("overlay2/*")) - shared, ()),
+        (target / "overlay2", shared, ("--link",)),
+    ):
+        if paths:
+            system.copy(paths, folder, *options)
+
+
+def _can_link(file, folder):
+    """No link crosses from one mount to another, even on one file system."""
     try:
-        os.link(source, target)
+        os.link(file, folder / "probe")
     except OSError:
-        shutil.copy2(source, target)
+        return False
+    (folder / "probe").unlink()
+    return True

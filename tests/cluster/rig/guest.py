@@ -49,6 +49,8 @@ MOUNT_NFS = f"""#!/bin/bash
 # An RSA key takes seconds to make, and a node has no device to grow.
 CLOUD_CONFIG = "ssh_genkeytypes: [ed25519]\nresize_rootfs: false\ngrowpart: {mode: 'off'}\n"
 MASKED = ("docker.socket", "containerd.service", "console-getty.service")
+# They stand in for the metadata service and DHCP, so a snapshot leaves them out.
+NOT_ON_A_REAL_DISK = ("var/lib/cloud/seed/nocloud/*-data", "etc/systemd/network/10-host[0-9]*.network")
 
 
 def first_boot_files(server, hostname, user_data, public_key, ports):

@@ -27,7 +27,7 @@ class Hypervisor:
     def __init__(self, cgroup):
         self._cgroup, self._network, self._machines = cgroup, network.Network(), {}
         self._images = {"stock": [images.stock()]}
-        own = (self.spawn, self.destroy, self.attach_port, self.find, self.use_prebuilt)
+        own = (self.spawn, self.destroy, self.attach_port, self.find, self.use_prebuilt, self.snapshot)
         shared = (network.route_floating, network.flows, network.forget_flows)
         self._actions = {action.__name__: action for action in (*own, *shared)}
 
@@ -78,6 +78,11 @@ class Hypervisor:
             if machine.boots:
                 self._network.claim(server, port)
             machine.attach_port(port)
+
+    def snapshot(self, server, image):
+        machine = self._machine(server)
+        with machine.lock:
+            self._images[image] = machine.snapshot(image)
 
     def find(self, server):
         """By id, or the newest with this name: a replacement has the name of the server that it replaces."""

@@ -18,7 +18,7 @@ from urllib.parse import parse_qsl
 
 from tests.harness import wait_for
 
-from . import guest, images, network, system
+from . import guest, images, network, snapshots, system
 from .engine import Engine
 from .plane.control import RigError
 from .plane.layout import HOME
@@ -118,6 +118,10 @@ class Machine:
     def destroy(self):
         self.power_off()
         shutil.rmtree(self._folder)
+
+    def snapshot(self, name):
+        """Returns the layers that boot a copy of its disk."""
+        return snapshots.take(name, self._folder / "disk", self._engine.data(), self._layers) if self.boots else None
 
     def console(self):
         return self._console.read_text(errors="replace")

@@ -53,6 +53,16 @@ def tail(log):
     return f"{log} ends:\n" + "\n".join(log.read_text(errors="replace").splitlines()[-30:])
 
 
+def copy(sources, target, *options):
+    """Keeps owners, and an overlay's marks of deletion. A file that vanishes meanwhile is left out."""
+    command = ["cp", "--archive", *options, *sources, target]
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", env=ENVIRONMENT)
+    problems = result.stderr.splitlines()
+    vanished = problems and all(line.endswith(os.strerror(errno.ENOENT)) for line in problems)
+    if result.returncode and not (vanished and target.exists()):
+        raise RigError(f"The copy to {target} failed: {result.stderr}")
+
+
 def children(pid):
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]

@@ -79,6 +79,9 @@ class VirtualMachine:
             self.detach_port(port)
         shutil.rmtree(self._folder)
 
+    def snapshot(self, _name):
+        raise RigError(f"{self.name} is a virtual machine, and the test cloud copies only the disks of containers.")
+
     def console(self):
         return (self._folder / qemu.CONSOLE).read_text(errors="replace")
 

@@ -11,6 +11,7 @@ LOGIN = {
     "user_domain_id": "default",
 }
 SERVICE = LOGIN | {"project_name": "admin", "project_domain_id": "default"}
+NOVA_POLICY = "etc/nova-policy.yaml"  # In the cloud's folder. Nova reads it again whenever it is newer.
 NEVER = 2_000_000
 # No service dies alone here, so heartbeats and audits would only use the processor.
 QUIET = {"report_interval": 3600, "service_down_time": NEVER}
@@ -40,6 +41,7 @@ def write(venv):
             lines += [f"[{section}]", *(f"{key} = {value}" for key, value in options.items())]
         path(name).write_text("\n".join(lines) + "\n")
     (HOME / "etc/glance-api.conf").write_text(path("glance").read_text())
+    (HOME / NOVA_POLICY).write_text("{}")
     (HOME / "etc/init.sql").write_text(
         "".join(f"CREATE DATABASE IF NOT EXISTS {name} CHARACTER SET utf8;\n" for name in DATABASES)
     )
@@ -84,6 +86,7 @@ def _own_sections(etc):
                 "block_device_allocate_retries": 180,
             },
             "api_database": {"connection": database("nova_api"), "max_pool_size": 50},
+            "oslo_policy": {"policy_file": HOME / NOVA_POLICY},
             "vnc": {"enabled": False},
             **dict.fromkeys(("placement", "neutron", "cinder"), SERVICE),
             "service_user": SERVICE | {"send_service_user_token": True},

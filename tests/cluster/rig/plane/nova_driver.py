@@ -7,7 +7,7 @@ from nova import exception
 from nova.scheduler.client.query import SchedulerQueryClient
 from nova.virt import block_device, driver, fake
 
-from . import control, launch
+from . import control, launch, nova_snapshots
 from .layout import HOME, IMAGE_PROPERTY, SCHEDULER_HELD
 
 
@@ -22,6 +22,7 @@ def install():
         return select(*arguments, **options)
 
     SchedulerQueryClient.select_destinations = select_unless_held
+    nova_snapshots.install()
 
 
 def tell(action, instance, **arguments):
@@ -108,6 +109,9 @@ class NodeDriver(fake.PredictableNodeUUIDDriver):
 
     def detach_interface(self, context, instance, vif):
         tell("detach_port", instance, port=vif["id"])
+
+    def snapshot(self, context, instance, image_id, update_task_state):
+        nova_snapshots.upload(context, instance, image_id, update_task_state)
 
     def get_console_output(self, context, instance):
         return tell("console", instance).encode("ascii", "replace")
