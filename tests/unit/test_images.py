@@ -128,7 +128,7 @@ def test_a_pool_uses_its_image_only_once_a_job_has_run_on_it_and_keeps_its_vms(p
     pool.cloud.trials[image] = ""
     assert (early.image, pool.run().next_vm().image) == ("stock", image)
     assert (len(pool.cloud.servers), pool.problems()) == (2, "")
-    assert {vm["state"] for vm in pool.leader.status()["vms"]} == {"busy"}
+    assert {vm["state"] for vm in pool.leader.status()["vms"]} == {"joined"}
 
 
 def test_a_builder_gets_no_secret_and_not_the_pools_bootstrap(pool, monkeypatch):

@@ -21,6 +21,7 @@ from condor_mesos.settings.units import format_duration
 
 RENEW_AFTER = 30 * 86400
 FIRST_RETRY, LONGEST_RETRY = 3600, 7 * 86400
+CALM_SECONDS = 600  # No builder runs until jobs have not waited for the quota for this long.
 NO_JOB = "TARGET.ClusterId < 0"
 FILLING = ("queued", "saving", "uploading", "importing")
 
@@ -49,7 +50,7 @@ class ImageKeeper:
         self._failures: dict[Recipe, Failure] = {}
         self._trials: dict[str, TrialJob] = {}  # By image.
         self._snapshotted: set[str] = set()  # Builders.
-        self._kept = ImagesKept()
+        self._kept, self._calm_at = ImagesKept(), 0.0
 
     def sync(
         self,
@@ -149,7 +150,9 @@ class ImageKeeper:
                 raise BuildError(str(error)) from None
             self._snapshotted = {vm.name}
             return {name: builder_of(pool)}
-        return {} if desired.crowded else {name: builder_of(pool)}
+        if desired.crowded:
+            self._calm_at = now + CALM_SECONDS
+        return {name: builder_of(pool)} if now >= self._calm_at else {}
 
     def _prove(
         self, provider: Provider, pool: Pool, image: OwnImage, desired: DesiredImages, now: float

@@ -10,7 +10,7 @@ import structlog
 
 from condor_mesos.planner import phases
 from condor_mesos.planner.actions import Plan
-from condor_mesos.planner.reasons import SharedLimit
+from condor_mesos.planner.reasons import MaxCores, QuotaUsedUp
 from condor_mesos.planner.snapshot import Agent, AgentReport, Cloud, Drain, Vm, VmNote
 from condor_mesos.report.records import Failure
 from condor_mesos.scheduler import events
@@ -163,7 +163,7 @@ class VmRecords:
             for vm in self._listed.cloud.vms
             if vm.pool in self.image_pools and (note := notes.get(vm.name)) and note.removed and not note.drain
         }
-        crowded = any(isinstance(one.why, SharedLimit) for one in self._plan.waiting)
+        crowded = any(one.code in (MaxCores.code, QuotaUsedUp.code) for one in self._plan.waiting)
         return DesiredImages(settings.build_images, dict(self._built), lost, crowded)
 
     def agent_calls(self, agents: Iterable[Agent]) -> AgentCalls:

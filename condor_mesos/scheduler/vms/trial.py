@@ -11,7 +11,7 @@ from condor_mesos.condor.tokens import Signer
 from condor_mesos.condor.watcher import CLIENT_KNOBS
 from condor_mesos.settings import Settings
 
-ATTRIBUTE = "CondorMesosTrial"  # The job and the workers that may run it both have the image's id in this.
+ATTRIBUTE = "ImageOnTrial"  # The job and the workers that may run it both have the image's id in this.
 DEADLINE = 7200  # Seconds from the snapshot until its job must have run.
 
 
