@@ -21,7 +21,7 @@ def heat_call() -> list[Row]:
         try:
             with cloud.enter():
                 site = Site(cloud, folder)
-                settings = {"machine_idle_timeout": 1, "spare_cores": 0}
+                settings = {"machine_idle_timeout": 1, "spare_cores": 0, "build_images": False}
                 site.set(**BOOTED | SMALLEST, pools={"cpu": {"flavor": "m1.medium"}}, settings=settings)
                 output(site.deploy())
                 for number in range(TRIES):

@@ -16,6 +16,7 @@ CPU = {
     "bootstrap": "mkdir -p /srv/site\necho é >/srv/site/mark",
 }
 SETTINGS = {"machine_idle_timeout": 5, "spare_cores": 0, "worker_volumes": ["/srv/site:/srv/site:ro"]}
+SETTINGS |= {"build_images": False}  # These servers have a prebuilt image. test_first_boot.py builds one.
 
 
 @pytest.fixture(scope="module")

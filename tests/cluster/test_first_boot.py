@@ -37,12 +37,12 @@ class Unsteady(Mirror):
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.outages = {}
+        self.outages, self.of_agents = {}, {}
 
-    def fails(self, _client, path):
+    def fails(self, client, path):
         now = time.monotonic()
-        patterns = (*self.FILES, self.OF_AGENTS)
-        begun = (self.outages.setdefault(pattern, now) for pattern in patterns if re.search(pattern, path))
+        begun = [self.outages.setdefault(pattern, now) for pattern in self.FILES if re.search(pattern, path)]
+        begun += [self.of_agents.setdefault(client, now)] if self.OF_AGENTS in path else []
         return any(now < start + OUTAGE_SECONDS for start in begun)
 
 
@@ -82,13 +82,13 @@ def site(mirror, pools, module_site):
 
 
 def the_vm(site):
-    (vm,) = site.status()["vms"]
+    (vm,) = (vm for vm in site.status()["vms"] if vm["pool"] == "cpu")
     return site.node(vm["name"])
 
 
 def the_nodes_install_themselves_through_the_mirrors_outages(site, mirror):
     assert not [path for path in ("opt/condor-mesos", "usr/bin/docker") if (images.stock() / path).exists()]
-    assert set(site.servers()) == {"master-0", "schedd"}
+    assert {name for name in site.servers() if "-build-" not in name} == {"master-0", "schedd"}
     assert len(mirror.outages) == len(mirror.FILES)
     consoles = "".join(site.node(name).console() for name in site.servers())
     assert consoles.count("Trying again") >= len(mirror.FILES)
@@ -113,9 +113,10 @@ def setup_events(site):
 
 
 def that_vm_has_told_the_leader_of_the_mirrors_outage_and_of_its_end(site):
-    first, *_, last = (one["message"] for one in setup_events(site))
+    (vm,) = (vm for vm in site.status()["vms"] if vm["pool"] == "cpu")
+    first, *_, last = (one["message"] for one in setup_events(site) if one["subject"] == vm["name"])
     assert "step 'install Docker' is held up" in first and "has got past its fault" in last
-    assert [(vm["state"], vm["reason"]) for vm in site.status()["vms"]] == [("joined", "")]
+    assert (vm["state"], vm["reason"]) == ("joined", "")
 
 
 def the_image_holds_none_of_its_nodes_secrets(site):
@@ -123,6 +124,55 @@ def the_image_holds_none_of_its_nodes_secrets(site):
     assert len(the_vm(site).run("sh", "-c", listing).stdout.split()) >= 7
     inside = the_vm(site).run("docker", "run", "--rm", "--network=none", NODE_IMAGE, "sh", "-c", listing)
     assert inside.stdout.split() == ["/etc/passwd"]
+
+
+def own_images(site):
+    return [one for one in site.sdk.image.images() if one.name.startswith("condor-mesos-cpu-")]
+
+
+def the_leader_makes_an_image_and_proves_it_with_a_job(site):
+    def proven():
+        assert "image" not in [one["code"] for one in site.status().get("problems", [])], site.status()["problems"]
+        return [one for one in own_images(site) if one.tags]
+
+    (made,) = wait_for(proven, 600, interval=3)
+    tried = f"condor_history -limit 1 -constraint 'ImageOnTrial == \"{made.id}\"' -af ExitCode"
+    assert wait_for(lambda: site.ssh(tried).stdout.strip(), interval=1) == "0"
+    for vm in site.status()["vms"]:
+        site.cli("drain", vm["name"])
+    wait_for(lambda: site.status().get("vms") == [], 240, interval=2)
+
+
+def that_image_holds_no_secret_host_key_or_machine_id(site, cloud):
+    master = site.heat("GET", "resources/master_document/metadata").json()["metadata"]
+    secrets = [*master["secrets"].values(), master["credential"]["secret"], master["code"]["password"]]
+    root, docker = cloud.snapshot_folders(own_images(site)[0].id)
+    search = [
+        "grep",
+        "--recursive",
+        "--devices=skip",
+        "--files-with-matches",
+        "--fixed-strings",
+        "--file=-",
+        root,
+        docker,
+    ]
+    found = site.run(*search, input="\n".join([*secrets, "condor-mesos.contents"])).stdout.split()
+    labelled = site.run(*search, input="condor-mesos.contents").stdout.split()  # It shows that the search finds things.
+    assert found == labelled and any(path.startswith(str(docker)) for path in labelled)
+    assert (root / "etc/machine-id").read_text() == ""
+    own = ("etc/ssh/ssh_host_*", "etc/condor-mesos/*", "var/lib/cloud/instances/*", "home/*/.ssh/authorized_keys")
+    assert [path for pattern in own for path in root.glob(pattern) if not path.is_char_device()] == []
+
+
+def a_job_from_zero_then_gets_a_vm_that_installs_nothing(site, mirror):
+    mirror.asked.clear()
+    site.submit("second", "gcc --version >&2; echo ran")
+    assert site.result("second", 300) == "ran"
+    vm, (made,) = the_vm(site), own_images(site)
+    assert (site.sdk.compute.get_server(vm.id).image.id, mirror.asked) == (made.id, [])
+    created = output(vm.run("docker", "image", "inspect", "--format={{.Created}}", NODE_IMAGE))
+    assert created[:19] <= made.created_at[:19]
 
 
 def a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_packages(site, mirror):
@@ -136,7 +186,8 @@ def a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_packag
         mirror.asked.clear()
         site.set(packages=[*image.FOR_TESTS], root_only_addresses=[STAND_IN])
         site.set(mirror="http://mirror.invalid", proxy=mirror.url)
-        site.set(settings={"machine_idle_timeout": "1h"})  # Later steps would otherwise wait for another VM.
+        # Later steps would otherwise wait for another VM, and share the machine with a builder.
+        site.set(settings={"machine_idle_timeout": "1h", "build_images": False})
         assert "may get an old worker" in output(site.deploy())
         site.prompt_nodes()
         wait_for(lambda: [one["state"] for one in site.status().get("workers", [])] == ["retiring"], 400, interval=2)
@@ -214,6 +265,9 @@ def test_the_defaults_from_a_bare_system(story):
         a_job_brings_a_vm_from_zero_and_runs_in_an_image_of_that_vms_system,
         that_vm_has_told_the_leader_of_the_mirrors_outage_and_of_its_end,
         the_image_holds_none_of_its_nodes_secrets,
+        the_leader_makes_an_image_and_proves_it_with_a_job,
+        that_image_holds_no_secret_host_key_or_machine_id,
+        a_job_from_zero_then_gets_a_vm_that_installs_nothing,
         a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_packages,
         the_default_image_runs_a_container_that_was_built_on_the_schedd_node,
         upgrades_of_the_system_restart_none_of_our_services,

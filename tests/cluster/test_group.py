@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from condor_mesos.cloud import login, marks
+from condor_mesos.cloud.provider import Recipe, RefusedError
 from condor_mesos.planner.resources import Quota
 from condor_mesos.planner.snapshot import Vm
 from condor_mesos.scheduler.vms import reconciler
@@ -15,6 +16,8 @@ from condor_mesos.scheduler.vms.reconciler import DesiredVms, Reconciler
 from condor_mesos.settings import Settings
 from tests.cluster.providers import PROVIDERS, TIMERS, RealCloud, deploy_blank, grow, holdings, settled, shrink, until
 from tests.cluster.proxy import HOLD, PASS, SLOW, Proxy
+from tests.cluster.site import output
+from tests.harness import wait_for
 from tests.unit.fake_stack import ElasticPool
 from tests.unit.fakes import CrashError
 
@@ -284,11 +287,20 @@ def test_volumes_come_with_their_server_and_none_outlasts_an_order_that_fails(si
     assert len(pool.leader.status()["failed_vms"]) == 1
 
 
-def test_a_plain_stack_delete_leaves_no_vm_of_any_group(site, monkeypatch):
+def test_a_plain_stack_delete_leaves_no_vm_of_any_group_and_destroy_then_deletes_the_images(site, monkeypatch):
     """It deletes the stack, and so comes last."""
     monkeypatch.setattr(reconciler, "GROUP_SIZE", 2)
     cloud = RealCloud(site, "heat")
-    grow(ElasticPool(Settings(pools=CPU, **TIMERS), cloud, cloud.running), 5)
-    assert sorted(len(state.vms) for state in cloud.states() if state.vms) == [1, 2, 2]
+    name, *_ = grow(ElasticPool(Settings(pools=CPU, **TIMERS), cloud, cloud.running), 3)
+    assert sorted(len(state.vms) for state in cloud.states() if state.vms) == [1, 2]
+
+    snapshot = (site.servers()[name].id, Recipe("cpu", "inputs", "code"), 0)
+    with site.cloud.snapshots_forbidden(), pytest.raises(RefusedError, match="Policy doesn't allow"):
+        cloud.onlooker.snapshot(*snapshot)
+    cloud.onlooker.snapshot(*snapshot)
+    (image,) = wait_for(lambda: [one for one in cloud.onlooker.own_images() if one.status == "active"])
+
     site.openstack("stack", "delete", "--yes", "--wait", site.name)
     assert (site.servers(), list(site.sdk.network.ports(network_id=site.document.stack.network))) == ({}, [])
+    assert output(site.cli("destroy", "--yes")) == f"Deleted the image {image.name}."
+    assert not site.sdk.image.find_image(image.id)

@@ -397,7 +397,7 @@ class FakePool:
         for cpus in sorted(set(self.idle)):
             fits = Verdict(Resources(cpus, 1, 1))
             refused = replace(fits, refusal="no agent has that many cores")
-            verdicts = {one.key: fits if cpus <= one.total.cpus else refused for one in profiles}
+            verdicts = {one.key: fits if cpus <= one.total.cpus and not one.takes else refused for one in profiles}
             jobs = self.idle.count(cpus)
             shapes.append(Shape(str(cpus), f"{cpus}.0", jobs, jobs, self.submitted_at, verdicts))
         listed = {name: one for name, one in self.containers.items() if self._listed(one)}
