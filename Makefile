@@ -19,8 +19,10 @@ test-cluster: $(READY)
 	[ "$$(id -u)" != 0 ] || $(BIN)/python -m tests.cluster.image
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=15 tests/cluster
 
-# The first boot again, on Debian 13.
+# An upgrade from the first release, and the first boot again, on Debian 13.
 test-long: $(READY)
+	$(BIN)/python -m tests.cluster.image
+	$(BIN)/pytest tests/long
 	TEST_DEBIAN=trixie $(BIN)/python -m tests.cluster.image
 	TEST_DEBIAN=trixie $(BIN)/pytest --durations=5 tests/cluster/test_first_boot.py
 

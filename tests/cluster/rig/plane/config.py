@@ -12,6 +12,7 @@ LOGIN = {
 }
 SERVICE = LOGIN | {"project_name": "admin", "project_domain_id": "default"}
 NOVA_POLICY = "etc/nova-policy.yaml"  # In the cloud's folder. Nova reads it again whenever it is newer.
+REQUESTS = "log/requests"  # It gets a byte for each request to a service, from another service too.
 NEVER = 2_000_000
 # No service dies alone here, so heartbeats and audits would only use the processor.
 QUIET = {"report_interval": 3600, "service_down_time": NEVER}

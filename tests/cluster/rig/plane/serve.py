@@ -36,7 +36,13 @@ def use_threads():
 
 def listen(app, name):
     """The time-out is long, since closing an idle connection races with the client's next request."""
-    Server((ADDRESS, PORTS[name]), app, numthreads=48, request_queue_size=512, timeout=1800).start()
+    tally = os.open(HOME / config.REQUESTS, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+
+    def counting(*request):
+        os.write(tally, b".")
+        return app(*request)
+
+    Server((ADDRESS, PORTS[name]), counting, numthreads=48, request_queue_size=512, timeout=1800).start()
 
 
 def keystone():

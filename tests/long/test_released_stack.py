@@ -1,0 +1,45 @@
+"""A stack that the first release made, with a job on an elastic VM, takes today's templates and code."""
+
+import pytest
+
+from condor_mesos.executor.spec import NODE_IMAGE
+from tests.cluster import image
+from tests.cluster.rig.mirror import Mirror
+from tests.cluster.rig.plane.layout import ADDRESS
+from tests.cluster.site import BOOTED, SMALLEST, output
+from tests.compat import release
+from tests.harness import wait_for
+
+SETTINGS = {"machine_idle_timeout": 5, "spare_cores": 0}
+SOURCES = {"mesos_source": "apache", "condor_source": "debian", "consul_source": "legacy"}
+
+
+def of_pool(site):
+    return {vm["name"] for vm in site.status().get("vms", []) if vm["pool"] == "cpu"}
+
+
+@pytest.mark.timeout(2400)
+def test_its_vm_is_taken_over_with_its_job_and_the_pool_then_shrinks_to_zero(site, cloud, tmp_path_factory):
+    """The test cloud has no registry, so the released workers run the image that the prebuilt nodes hold."""
+    released = release.extract(tmp_path_factory.mktemp("release") / "tree")
+    release.python(released, "-m", "condor_mesos", "init", old := site.folder / "released", check=True)
+    credential = site.sdk.identity.create_application_credential(site.sdk.current_user_id, site.name)
+    site.set(**BOOTED | SMALLEST | SOURCES, pools={"cpu": {"flavor": "m1.medium"}}, settings=SETTINGS)
+    site.set(application_credential_id=credential.id, application_credential_secret=credential.secret)
+    site.set(worker_image=NODE_IMAGE)
+    site.create(old / "cluster.yaml")
+    job = site.submit("old", "until [ -e /tmp/open ]; do sleep 0.5; done; echo through", "request_cpus = 2")
+    site.wait_until_running("old", 300)
+    (vm,), before = of_pool(site), site.server_ids()
+
+    with Mirror(cloud.prebuilt.resolve().with_name(image.MIRROR), ADDRESS).serving() as mirror:
+        site.set(mirror=mirror.url)
+        output(site.deploy())
+        output(site.cli("upgrade"))
+        site.submit("new", "echo ran", "request_cpus = 2")
+        assert site.result("new", 600) == "ran"
+        assert before.items() <= site.server_ids().items()
+        output(site.node(vm).run("sh", "-ec", "docker exec $(docker ps --quiet) touch /tmp/open"))
+        assert (site.result("old"), site.job(job, "NumJobStarts")) == ("through", "1")
+        wait_for(lambda: [one for one in site.sdk.image.images() if one.tags], 600, interval=5)
+        wait_for(lambda: set(site.servers()) == {"master-0", "schedd"}, 300, interval=2)
