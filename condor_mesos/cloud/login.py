@@ -77,7 +77,8 @@ def as_master(document: Document, ca: Path | None, retries: RetryPolicy | None =
             load_yaml_config=False,
             **options,
         )
-        (retries or RetryPolicy()).apply(connection.session.session)
+        if retries:
+            retries.apply(connection.session.session)
     try:
         return Session(connection)
     except (LoginError, MissingError):

@@ -99,7 +99,7 @@ def test_of_five_vms_exactly_the_idle_one_and_the_failed_one_go_though_each_remo
     oldest, *busy = grow(pool, 4)
     pool.configure(Settings(pools=CPU | {"bad": {"flavor": "broken", "min": 1}}, **TIMERS))
     pool.finish_on(oldest)
-    until(pool, lambda: pool.cloud.members() == set(busy) and len(pool.cloud.writes) > 2 and settled(pool))
+    until(pool, lambda: pool.leader.status()["failed_vms"] and pool.cloud.members() == set(busy) and settled(pool))
     (failure,) = pool.leader.status()["failed_vms"]
     assert "broken flavor" in failure["reason"]
     Reconciler(lambda: None).sync(
