@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from condor_mesos.cloud import marks
 from condor_mesos.cloud.heat.stack import Stack
 from condor_mesos.deploy import access, deployment
 from condor_mesos.deploy.progress import POLL_SECONDS, Say
@@ -49,8 +50,14 @@ def roll(stack: Stack, identity: Path | None, known_hosts: Path, say: Say) -> No
             raise DeployError("No master leads with this release. Deploy the earlier folder and upgrade, to go back.")
         time.sleep(POLL_SECONDS)
     with ThreadPoolExecutor(ELASTIC_AT_ONCE) as threads:
-        elastic = [name for name, node in nodes.items() if name not in fixed and node.server]
+        elastic = [name for name, node in nodes.items() if name not in fixed and is_agent(node, stack)]
         if left := [name for name, done in zip(elastic, threads.map(upgrade, elastic), strict=True) if not done]:
             raise DeployError(
                 f"Every node is upgraded but for {', '.join(left)}. If they are starting or going, try later."
             )
+
+
+def is_agent(elastic: access.Node, stack: Stack) -> bool:
+    """An image's builder has nothing to upgrade. The new leader replaces it."""
+    vm = elastic.server and marks.read(elastic.server.marks, stack.id)
+    return bool(elastic.server) and not (vm and vm.is_builder)

@@ -237,6 +237,17 @@ def test_while_glance_is_down_vms_still_come_from_the_last_image(pool):
     assert (pool.next_vm().image, "Glance does not answer" in pool.problems()) == (image, True)
 
 
+def test_an_image_that_glance_will_not_delete_holds_up_no_other(pool):
+    def refuse(image):
+        raise RefusedError("The image is in use")
+
+    pool.cloud.delete_image = refuse
+    pool.make_image("its job is held")
+    pool.install("r-base")
+    image = pool.make_image()
+    assert (pool.cloud.boots, pool.problems()) == ({"cpu": image}, "The image is in use")
+
+
 def test_a_users_snapshot_of_one_of_our_vms_is_not_taken_for_ours():
     marks = {images.PROPERTY: json.dumps(["ours", "cpu", "inputs", "code", 7]), images.OWNER: "id pool"}
     listed = [

@@ -68,14 +68,14 @@ class ImageKeeper:
         """
         hardware = provider.hardware(pools) if desired.enabled else {}
         recipes = [Recipe(name, digest(one.revision, software[0]), software[1]) for name, one in hardware.items()]
+        helpers, error = self._kept.pools, ""
         try:
             self._images = provider.own_images()
             helpers = self._advance(provider, pools, recipes, desired, last, now)
             if last:
                 self._delete_unused(provider, recipes, last.cloud.vms, now)
-            error = ""
         except CloudError as failure:
-            helpers, error = self._kept.pools, str(failure) if recipes else ""
+            error = str(failure) if recipes else ""
         used = {recipe.pool: image for recipe in recipes if (image := self._usable(recipe))}
         provider.boot_from({pool: image.id for pool, image in used.items()})
         for over in self._trials.keys() - {pool.image for pool in helpers.values()}:
@@ -132,23 +132,20 @@ class ImageKeeper:
         name = helper_name(recipe, "build")
         if reason := desired.lost.get(name):
             raise BuildError(f"its builder is given up, as {reason}")
-        for vm in last.cloud.vms if last else ():
-            if (
-                vm.pool != name
-                or vm.name not in desired.built
-                or not (last and (server := last.server_ids.get(vm.name)))
-            ):
+        servers = {vm.name: last.server_ids.get(vm.name) for vm in last.cloud.vms if vm.pool == name} if last else {}
+        for builder, server in servers.items():
+            if not server or builder not in desired.built:
                 continue
-            if fault := desired.built[vm.name]:
+            if fault := desired.built[builder]:
                 raise BuildError(fault)
-            if vm.name in self._snapshotted:
+            if builder in self._snapshotted:
                 raise BuildError("Nova has dropped the snapshot")
             self._check_lock()
             try:
                 provider.snapshot(server, recipe, now)
             except RefusedError as error:
                 raise BuildError(str(error)) from None
-            self._snapshotted = {vm.name}
+            self._snapshotted = {builder}
             return {name: builder_of(pool)}
         if desired.crowded:
             self._calm_at = now + CALM_SECONDS
