@@ -37,6 +37,10 @@ class ServerList:
         self._full_at, self._since = -math.inf, 0.0
         self._lead = -math.inf  # The cloud's clock is at least this far ahead of `time.monotonic`.
 
+    def list_all_next(self) -> None:
+        """A new server can lack the time of a last change for a while, and is then in no list of changes."""
+        self._full_at = -math.inf
+
     def read(self, expected: Collection[str]) -> Mapping[str, ListedServer]:
         """By id. A list can leave out a part of the cloud that is down, so it asks for `expected` ids that it lacks."""
         began, compute = time.monotonic(), self._session.sdk.compute
@@ -49,6 +53,7 @@ class ServerList:
         for server_id in set(expected) - servers.keys():
             with contextlib.suppress(MissingError), asking("read a server"):
                 servers[server_id] = read_server(compute.get_server(server_id))
+        servers |= {one.id: one for one in self._servers.values() if servers.get(one.id, one).status == "UNKNOWN"}
         self._servers = {one.id: one for one in servers.values() if one.status != "DELETED"}
         # A server that is deleted before it has a host leaves no trace, so those that build are listed each time.
         building = (one.changed_at for one in self._servers.values() if one.status == "BUILD")
@@ -58,7 +63,7 @@ class ServerList:
 
 
 def read_server(server: Any) -> ListedServer:
-    """Of a server in a part of the cloud that is down, Nova tells little but the id."""
+    """Of a server in a part of the cloud that is down, Nova tells only the id and the status UNKNOWN."""
     changed_at = datetime.fromisoformat(server.updated_at).timestamp() if server.updated_at else 0
     fault = (server.fault or {}).get("message", "")
     return ListedServer(

@@ -53,9 +53,15 @@ def remove_images(session: Session, name: str, say: Say) -> bool:
     """Those that any stack of this name has made, once no such stack is left. Returns whether there were any."""
     images = Images(session)
     own = [image for (_, stack), found in images.of_stacks().items() if stack == name for image in found]
+    errors = []
     for image in own:
-        images.delete(image)
-        say(f"Deleted the image {image.name}.")
+        try:
+            images.delete(image)
+            say(f"Deleted the image {image.name}.")
+        except CloudError as error:
+            errors.append(str(error))
+    if errors:
+        raise DeployError("\n".join([*errors, "Free what uses them, and destroy again."]))
     return bool(own)
 
 

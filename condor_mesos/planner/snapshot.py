@@ -190,8 +190,12 @@ class Vm:
 
     @property
     def is_builder(self) -> bool:
-        """It installs what a pool's image is to hold, and never joins."""
-        return bool(re.search(r"\.[0-9a-f]{4}\.build$", self.pool))
+        return is_for_builders(self.pool)
+
+
+def is_for_builders(pool: str) -> bool:
+    """Such a pool's VM installs what an image is to hold, and never joins."""
+    return bool(re.search(r"\.[0-9a-f]{4}\.build$", pool))
 
 
 @dataclass(frozen=True, slots=True)

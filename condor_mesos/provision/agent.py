@@ -21,6 +21,8 @@ EPHEMERAL = "the-ephemeral-disk"
 DOCKER_PROXY = systemd.UNITS / "docker.service.d/condor-mesos-proxy.conf"
 # Ubuntu's rule would stop Apptainer. Without container_jobs, Docker's own profiles still forbid them to jobs.
 USER_NAMESPACES = "kernel/apparmor_restrict_unprivileged_userns"
+PULLED_BY_BUILDER = host.STATE / "pulled-by-builder"
+LAST_CHANGE = r"%p %C@\n"  # A format of `find`.
 NVIDIA, DISPLAY = "0x10de", "0x03"
 
 
@@ -84,11 +86,18 @@ def start_docker(_: Document) -> None:
 
 
 def run_bootstrap(document: Document) -> None:
-    """Until it has succeeded once."""
-    if not (done := systemd.STAMPS / "bootstrap").exists():
-        text = document.bootstrap.replace("\r\n", "\n")
-        host.run(host.write(host.ETC / "bootstrap", text if text.startswith("#!") else f"#!/bin/sh -e\n{text}", 0o700))
-        host.write(done, "")
+    """Until it has succeeded once. A worker image that came with the machine lacks what it writes, and so goes."""
+    if (done := systemd.STAMPS / "bootstrap").exists():
+        return
+    text = document.bootstrap.replace("\r\n", "\n")
+    script = host.write(host.ETC / "bootstrap", text if text.startswith("#!") else f"#!/bin/sh -e\n{text}", 0o700)
+    before = worker_image.files(worker_image.COPIED, LAST_CHANGE)
+    try:
+        host.run(script)
+    finally:
+        if worker_image.files(worker_image.COPIED, LAST_CHANGE) != before:
+            host.attempt("docker", "image", "rm", NODE_IMAGE)
+    host.write(done, "")
 
 
 def make_image(_: Document) -> None:
@@ -101,8 +110,14 @@ def get_image(document: Document) -> None:
     """A builder has no login for a private registry, whose image each VM then pulls for itself."""
     if (image := document.software.worker_image) == NODE_IMAGE:
         worker_image.make()
-    elif image:
-        host.attempt("docker", "pull", "--quiet", "--", image)
+    elif image and host.succeeds("docker", "pull", "--quiet", "--", image):
+        host.write(PULLED_BY_BUILDER, "")
+
+
+def refresh_image(document: Document) -> None:
+    """Its tag may have moved since the builder pulled it. If the registry is away, the older image serves."""
+    host.attempt("docker", "pull", "--quiet", "--", document.software.worker_image)
+    PULLED_BY_BUILDER.unlink()
 
 
 def announce_revision(document: Document) -> None:

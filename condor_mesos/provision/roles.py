@@ -106,6 +106,7 @@ def steps(document: Document) -> list[Step]:
                     if document.software.worker_image == NODE_IMAGE
                     else []
                 ),
+                *([("refresh the worker image", agent.refresh_image)] if agent.PULLED_BY_BUILDER.exists() else []),
                 ("retire outdated workers", agent.announce_revision),
                 ("start Mesos", agent.start_mesos),
             ]

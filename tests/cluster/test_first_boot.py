@@ -90,7 +90,7 @@ def the_nodes_install_themselves_through_the_mirrors_outages(site, mirror):
     assert not [path for path in ("opt/condor-mesos", "usr/bin/docker") if (images.stock() / path).exists()]
     assert {name for name in site.servers() if "-build-" not in name} == {"master-0", "schedd"}
     assert len(mirror.outages) == len(mirror.FILES)
-    consoles = "".join(site.node(name).console() for name in site.servers())
+    consoles = "".join(site.node(name).console() for name in ("master-0", "schedd"))
     assert consoles.count("Trying again") >= len(mirror.FILES)
 
 

@@ -185,6 +185,18 @@ def test_a_busy_member_that_heat_takes_for_failed_has_its_failure_cleared(site, 
     assert status == "CHECK_COMPLETE"
 
 
+@on_heat
+def test_a_busy_member_that_a_user_has_marked_unhealthy_outlasts_the_next_order(site, pool):
+    (name,) = grow(pool, 1)
+    pool.tick()
+    (state,), before = [one for one in pool.cloud.states() if one.vms], site.server_ids()
+    site.sdk.orchestration.patch(
+        f"/stacks/{state.raw.path}/resources/{name}", json={"mark_unhealthy": True}, raise_exc=True
+    )
+    grow(pool, 1)
+    assert before.items() < site.server_ids().items()
+
+
 @on_each
 def test_a_deposed_leaders_late_order_is_refused(pool, proxy, monkeypatch):
     grow(pool, 1)

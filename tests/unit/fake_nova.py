@@ -62,6 +62,7 @@ class FakeNova:
         self.cores, self.no_capacity, self.refusing, self.down, self.undeletable = 1000, set(), "", False, False
         self.next_call, self.timeout, self.late = "answered", 0, []
         self.locked, self.imageless, self.quota_down = set(), set(), False
+        self.after_delete, self.hides_new, self.cell_down = "", False, False
         self._ids, self._lock, self._days = map(str, itertools.count()), threading.RLock(), 0
 
     def connect(self, check_lock):
@@ -122,22 +123,28 @@ class FakeNova:
         self._reach("list_servers")
         since = datetime.fromisoformat(changes_since).timestamp() if changes_since else None
         found = [one for one in self.records.values() if (one.changed >= since if since else one.status != "DELETED")]
+        found = [one for one in found if not (since and (self.cell_down or (self.hides_new and one.status == "BUILD")))]
         self.listed += len(found)
-        return found
+        return [*map(self._shown, found)]
+
+    def _shown(self, server):
+        blank = dict.fromkeys(("metadata", "addresses", "fault", "task_state", "updated_at"))
+        return SimpleNamespace(id=server.id, status="UNKNOWN", **blank) if self.cell_down else server
 
     def get_server(self, server_id):
         self._reach("get_server")
         if self.records[server_id].status == "DELETED":
             raise error(404, "No such server")
-        return self.records[server_id]
+        return self._shown(self.records[server_id])
 
     def create_server(self, metadata, **_):
         with self._lock:
             self._reach("create_server")
             fate, self.next_call = self.next_call, "answered"
-            self.late.append(lambda: self._create(metadata)) if fate == "late" else self._create(metadata)
+            made = self.late.append(lambda: self._create(metadata)) if fate == "late" else self._create(metadata)
         if fate != "answered":
             raise error(504, "Nova did not answer in time")
+        return made
 
     def _create(self, metadata):
         vm = marks.read(metadata, DOCUMENT.stack.id)
@@ -149,13 +156,17 @@ class FakeNova:
         server.addresses = {"net": [{"version": 4, "addr": f"address-of-{vm.name}"}]}
         self._change(server, "BUILD")
         self.records[server.id] = server
+        return server
 
-    def delete_server(self, server_id):
+    def delete_server(self, server_id, force=False):
         with self._lock:
             self._reach("delete_server")
             if self.undeletable or self.records[server_id].vm.name in self.locked:
                 raise error(409, "The instance is locked")
-            self._end(self.records[server_id])
+            if self.after_delete and not force:
+                self._change(self.records[server_id], self.after_delete)
+            else:
+                self._end(self.records[server_id])
 
     def list_ports(self, description, device_id):
         self._reach("list_ports")

@@ -89,6 +89,39 @@ def test_an_order_that_timed_out_is_waited_for_and_not_sent_again(cloud):
     assert (cloud.revision, len(cloud.template)) == (landed, 1)
 
 
+def test_a_server_in_a_part_of_the_cloud_that_is_down_keeps_its_port_and_its_job():
+    pool = pool_on(nova := FakeNova(), 10)
+    fill(pool, 1)
+    nova.cell_down = True
+    pool.leader.provider._servers.list_all_next()
+    run(nova, pool, 10)
+    assert (nova.calls["delete_port"], [vm["state"] for vm in pool.leader.status()["vms"]]) == (0, ["joined"])
+
+
+@pytest.mark.parametrize("fate", ["answered", "unanswered"])
+def test_a_new_server_that_no_list_of_changes_shows_is_not_made_again(fate):
+    pool = pool_on(nova := FakeNova(), 10)
+    fill(pool, 1)
+    nova.hides_new, nova.next_call = True, fate
+    pool.submit(1, cpus=2)
+    for _ in range(10):
+        pool.tick()
+    assert (nova.calls["create_server"], nova.calls["delete_port"]) == (2, 0)
+
+
+@pytest.mark.parametrize("status", ["ERROR", "SOFT_DELETED"])
+def test_a_server_that_outlasts_its_deletion_is_deleted_again(status, monkeypatch):
+    monkeypatch.setattr("condor_mesos.cloud.nova.provider.DELETE_SECONDS", 0)
+    pool = pool_on(nova := FakeNova(), 10)
+    fill(pool, 1)
+    nova.after_delete = status
+    pool.finish_on(*pool.vms)
+    until(pool, lambda: nova.calls["delete_server"])
+    nova.after_delete = "" if status == "ERROR" else status
+    until(pool, lambda: not (nova.ports or pool.leader.status()["vms"]))
+    assert {server.status for server in nova.records.values()} == {"DELETED"}
+
+
 def test_a_group_that_heat_refuses_to_update_holds_up_no_order():
     pool = pool_on(heat := FakeHeat(2), 10)
     fill(pool, 2)

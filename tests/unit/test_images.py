@@ -1,8 +1,11 @@
 """Images that the leader makes: the real core and cloud thread, on stand-ins for the cloud and for the trial's job."""
 
 import base64
+import functools
 import json
 import re
+import subprocess
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -12,10 +15,11 @@ from condor_mesos.cloud.provider import OwnImage, Recipe, RefusedError
 from condor_mesos.errors import CloudError
 from condor_mesos.node import building, joining
 from condor_mesos.node.document import Document
-from condor_mesos.provision import sealing
+from condor_mesos.planner.snapshot import Levers
+from condor_mesos.provision import agent, host, sealing, systemd, worker_image
 from condor_mesos.scheduler import events
 from condor_mesos.scheduler.vms import admission, cloud_work
-from condor_mesos.scheduler.vms.images import FIRST_RETRY, RENEW_AFTER
+from condor_mesos.scheduler.vms.images import CALM_SECONDS, FIRST_RETRY, RENEW_AFTER
 from condor_mesos.settings import Settings
 from tests.unit.fake_stack import ElasticLeader, ElasticPool, FakeHeat
 from tests.unit.test_reconciler import MASTER
@@ -128,6 +132,7 @@ def test_a_pool_uses_its_image_only_once_a_job_has_run_on_it_and_keeps_its_vms(p
     pool.cloud.trials[image] = ""
     assert (early.image, pool.run().next_vm().image) == ("stock", image)
     assert (len(pool.cloud.servers), pool.problems()) == (2, "")
+    assert pool.leader.status()["failed_vms"] == []
     assert {vm["state"] for vm in pool.leader.status()["vms"]} == {"joined"}
 
 
@@ -225,6 +230,59 @@ def test_a_builder_gives_its_quota_to_a_waiting_job(pool):
     assert set(pool.cloud.servers) == {name}
 
 
+@pytest.mark.parametrize("hold", ["quota", "pause", "pause --scale-down"])
+def test_a_snapshot_waits_for_its_trial_for_as_long_as_the_work_is_held(pool, hold):
+    pool.upload(image := pool.build())
+    state, pool.cloud.cores = pool.leader.core.state, 0
+    if hold == "quota":
+        pool.submit(1, cpus=2)
+    state.levers = replace(state.levers, paused=hold == "pause", scale_down_paused=hold.endswith("down"))
+    assert set(pool.run().run(80, 100).leader.core.settings.pools) == {"cpu"}
+    state.levers, pool.idle, pool.cloud.trials[image] = Levers(), [], ""
+    assert (pool.run().run(1, CALM_SECONDS).run().cloud.boots, pool.problems()) == ({"cpu": image}, "")
+
+
+def test_a_builder_goes_while_scale_down_is_paused(pool):
+    pool.builder()
+    pool.leader.core.state.levers = Levers(scale_down_paused=True)
+    assert pool.run().cloud.servers == {}
+
+
+def test_a_pool_whose_builder_does_not_fit_holds_up_no_other(tmp_path):
+    pool = Pool(tmp_path, pools={"big": {"flavor": "m1.large"}, "cpu": {"flavor": "m1.small"}}, max_cores=2)
+    assert pool.run().problems() == ""
+    image = pool.run(2, 400).make_image()
+    assert pool.cloud.boots == {"cpu": image}
+    assert re.match("The new image of pool big has failed.*no room for its builder", pool.problems())
+
+
+def test_an_image_outlasts_a_moment_in_which_its_stock_image_cannot_be_found(pool):
+    image = pool.make_image()
+    pool.cloud.hardware = lambda _: {}
+    assert set(pool.run().cloud.images) == {image}
+
+
+@pytest.mark.parametrize(("script", "dropped"), [("true", False), ("echo >>etc/pip.conf", True)])
+def test_a_worker_image_that_lacks_what_the_bootstrap_wrote_is_dropped(tmp_path, monkeypatch, script, dropped):
+    (tmp_path / "etc").mkdir()
+    monkeypatch.setattr(host, "ETC", tmp_path / "own")
+    monkeypatch.setattr(host, "write", lambda path, text, *_: write_program(path, text))
+    monkeypatch.setattr(systemd, "STAMPS", tmp_path / "own")
+    monkeypatch.setattr(worker_image, "files", functools.partial(worker_image.files, root=tmp_path))
+    monkeypatch.setattr(host, "run", lambda script: subprocess.run(script, cwd=tmp_path, check=True))
+    monkeypatch.setattr(host, "attempt", lambda *command: commands.append(command[:3]))
+    commands = []
+    agent.run_bootstrap(SimpleNamespace(bootstrap=script))
+    assert commands == [("docker", "image", "rm")] * dropped
+
+
+def write_program(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+    path.chmod(0o700)
+    return path
+
+
 def test_the_setting_turns_it_off_and_the_images_go(pool):
     pool.make_image()
     pool.configure(Settings(**pool.given, build_images=False))
@@ -243,8 +301,7 @@ def test_an_image_that_glance_will_not_delete_holds_up_no_other(pool):
 
     pool.cloud.delete_image = refuse
     pool.make_image("its job is held")
-    pool.install("r-base")
-    image = pool.make_image()
+    image = pool.run(1, FIRST_RETRY).make_image()
     assert (pool.cloud.boots, pool.problems()) == ({"cpu": image}, "The image is in use")
 
 

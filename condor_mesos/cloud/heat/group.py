@@ -115,6 +115,9 @@ class MemberGroup:
         return self._update(values[free], template=template, parameters=values, timeout_mins=TIMEOUT_MINUTES)
 
     def _update(self, key: str, **request: object) -> str:
+        if self._resting and self._resting.vms:  # A user's mark on a member does not show in the stamp.
+            with asking("read a group of elastic agents"):
+                clear_marks(self._heat, self._path, self._heat.resources.list(self._path))
         self._resting = None
         with sending("update a group of elastic agents", key):
             self._heat.stacks.update(self._path, existing=True, **request)

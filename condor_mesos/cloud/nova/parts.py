@@ -58,8 +58,8 @@ class Parts:
             raise RefusedError(f"Cinder has left the scratch volume of {vm.name} in the state {volume.status}")
         return str(volume.id)
 
-    def make_server(self, vm: Vm, spec: ServerSpec, port: str, scratch: str) -> None:
-        """Nova deletes the volumes with the server."""
+    def make_server(self, vm: Vm, spec: ServerSpec, port: str, scratch: str) -> str:
+        """Returns its id. Nova deletes the volumes with the server."""
         stack, pool, disks = self._stack, spec.pool, list[dict[str, Any]]()
         if pool.root_volume_size:
             size = pool.root_volume_size // 1024
@@ -82,7 +82,7 @@ class Parts:
             "metadata": marks.metadata(vm, stack.id) | {PORT: port},
             "user_data": base64.b64encode(user_data.encode()).decode(),
         }
-        self._sdk.compute.create_server(**{key: value for key, value in server.items() if value})
+        return str(self._sdk.compute.create_server(**{key: value for key, value in server.items() if value}).id)
 
     def free_ports(self) -> list[Port]:
         """Ours that no server has been given."""
@@ -94,10 +94,10 @@ class Parts:
                 if one.description == self._description and not one.device_id
             ]
 
-    def delete_port(self, port: str, revision: int | None = None) -> None:
-        """With a revision, Neutron refuses if the port has changed since."""
+    def delete_port(self, port: Port) -> None:
+        """Neutron refuses if the port has changed since it was listed."""
         with asking("delete a port"):
-            self._sdk.network.delete_port(port, if_revision=revision)
+            self._sdk.network.delete_port(port.id, if_revision=port.revision)
 
     def delete_lost_volumes(self, in_use: Collection[str]) -> bool:
         """A volume whose port is gone will never get its server. `in_use` are ports. Returns whether any was lost."""

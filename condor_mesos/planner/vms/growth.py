@@ -11,7 +11,7 @@ from condor_mesos.planner.problems import Problem, ProblemCode
 from condor_mesos.planner.profile import Profile
 from condor_mesos.planner.reasons import Reason
 from condor_mesos.planner.resources import SMALLEST_JOB, Resources, pack
-from condor_mesos.planner.snapshot import Shape, Verdict
+from condor_mesos.planner.snapshot import Shape, Verdict, is_for_builders
 from condor_mesos.planner.vms.fleet import Fleet, Member
 from condor_mesos.planner.vms.limits import Limits
 from condor_mesos.planner.vms.pools import NEW_HOST, NextVm
@@ -108,10 +108,11 @@ class Growth:
         for next_vm in (one for one in self.next_vms.values() if one.pool.min):
             staying = sum(one.vm.pool == next_vm.name and not one.note.reason for one in self._fleet.members)
             missing, why = next_vm.pool.min - staying, None
+            builds = is_for_builders(next_vm.name)
             while missing > 0 and not (why := self.why_not(next_vm)):
-                self.commit(next_vm, f"the pool's min is {next_vm.pool.min}")
+                self.commit(next_vm, "it builds an image" if builds else f"the pool's min is {next_vm.pool.min}")
                 missing -= 1
-            if why and not isinstance(why, reasons.MaxMachines | reasons.Soon):  # Those pass by themselves.
+            if why and not builds and not isinstance(why, reasons.MaxMachines | reasons.Soon):  # Those pass in time.
                 problems.append(Problem(ProblemCode.POOL_MINIMUM, f"{next_vm.name} is {missing} short of min: {why}"))
         return problems
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from condor_mesos.planner.problems import Problem, ProblemCode
 from condor_mesos.planner.resources import NOTHING
-from condor_mesos.planner.snapshot import SERVING, Agent, Server, TaskState
+from condor_mesos.planner.snapshot import SERVING, Agent, Drain, Server, TaskState
 from condor_mesos.planner.vms.decisions import (
     Blame,
     Cordon,
@@ -15,6 +15,7 @@ from condor_mesos.planner.vms.decisions import (
     Timer,
     Uncordon,
     Wake,
+    draining,
     removed,
 )
 from condor_mesos.planner.vms.fleet import Fleet, Member
@@ -31,7 +32,9 @@ def dead(fleet: Fleet) -> Iterator[Decision]:
     for one in fleet.members if fleet.informed else ():
         if (one.agent and one.agent.active) or one.note.removed:
             continue
-        if not one.may_have_joined:
+        if one.vm.is_builder and one.vm.pool not in fleet.settings.pools:
+            yield from dismiss(one, fleet)
+        elif not one.may_have_joined:
             yield from not_joining(one, fleet)
         elif is_silent(one, fleet):
             if one.vm.server is Server.GONE:
@@ -48,6 +51,13 @@ def dead(fleet: Fleet) -> Iterator[Decision]:
         yield from (Timer("silent_since", one.vm.name, since), Wake(since + lease))
         if fleet.now >= since + lease:
             yield from remove(one, f"it has been silent for job_lease ({format_duration(lease)})", fleet)
+
+
+def dismiss(builder: Member, fleet: Fleet) -> Iterator[Decision]:
+    """Also while scale-down is paused, since it could never take a job."""
+    if fleet.acting:
+        reason = "its image is made or called off"
+        yield Noted(builder.vm.name, removed(draining(builder.note, Drain.IDLE, reason), reason))
 
 
 def not_joining(one: Member, fleet: Fleet) -> Iterator[Decision]:

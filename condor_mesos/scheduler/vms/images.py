@@ -4,7 +4,7 @@ It orders no VM itself. While it needs a builder, or a VM to try an image on, it
 planner does the rest. Glance holds all that a new leader needs to go on.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import structlog
@@ -21,7 +21,8 @@ from condor_mesos.settings.units import format_duration
 
 RENEW_AFTER = 30 * 86400
 FIRST_RETRY, LONGEST_RETRY = 3600, 7 * 86400
-CALM_SECONDS = 600  # No builder runs until jobs have not waited for the quota for this long.
+CALM_SECONDS = 600  # The work goes on once it has not been held for this long.
+ORDER_SECONDS = 600  # A builder that could not be ordered in this time makes way for the other pools'.
 NO_JOB = "TARGET.ClusterId < 0"
 FILLING = ("queued", "saving", "uploading", "importing")
 
@@ -50,6 +51,8 @@ class ImageKeeper:
         self._failures: dict[Recipe, Failure] = {}
         self._trials: dict[str, TrialJob] = {}  # By image.
         self._snapshotted: set[str] = set()  # Builders.
+        self._spoiled: set[str] = set()  # Images that have failed, and may yet have to be deleted.
+        self._asked_at: dict[str, float] = {}  # Since when each of the added pools has been there.
         self._kept, self._calm_at = ImagesKept(), 0.0
 
     def sync(
@@ -68,21 +71,23 @@ class ImageKeeper:
         """
         hardware = provider.hardware(pools) if desired.enabled else {}
         recipes = [Recipe(name, digest(one.revision, software[0]), software[1]) for name, one in hardware.items()]
-        helpers, error = self._kept.pools, ""
+        helpers, errors = self._kept.pools, []
+        self._calm_at = now + CALM_SECONDS if desired.held else self._calm_at
         try:
             self._images = provider.own_images()
             helpers = self._advance(provider, pools, recipes, desired, last, now)
             if last:
-                self._delete_unused(provider, recipes, last.cloud.vms, now)
+                errors = self._delete(provider, self._unused(pools if desired.enabled else (), recipes, last.cloud.vms))
         except CloudError as failure:
-            error = str(failure) if recipes else ""
+            errors = [str(failure)] if recipes else []
+        self._asked_at = {name: self._asked_at.get(name, now) for name in helpers}
         used = {recipe.pool: image for recipe in recipes if (image := self._usable(recipe))}
         provider.boot_from({pool: image.id for pool, image in used.items()})
         for over in self._trials.keys() - {pool.image for pool in helpers.values()}:
             self._trials.pop(over).stop()
-        errors = [self._complaint(recipe) for recipe in recipes if recipe in self._failures]
+        errors += [self._complaint(recipe) for recipe in recipes if recipe in self._failures]
         names = {pool: image.name for pool, image in used.items()}
-        self._kept = ImagesKept(helpers, names, (*errors, *filter(None, [error])))
+        self._kept = ImagesKept(helpers, names, tuple(errors))
         return self._kept
 
     @property
@@ -101,7 +106,8 @@ class ImageKeeper:
         return not image or image.recipe != recipe or now > image.made_at + RENEW_AFTER
 
     def _candidate(self, recipe: Recipe) -> OwnImage | None:
-        return next((one for one in reversed(self._images) if one.recipe == recipe and not one.proven), None)
+        unproven = (one for one in reversed(self._images) if not one.proven and one.id not in self._spoiled)
+        return next((one for one in unproven if one.recipe == recipe), None)
 
     def _advance(
         self,
@@ -123,6 +129,7 @@ class ImageKeeper:
             except BuildError as error:
                 pause = min(2 * before.pause, LONGEST_RETRY) if (before := self._failures.get(recipe)) else FIRST_RETRY
                 self._failures[recipe] = Failure(str(error), now + pause, pause)
+                self._spoiled |= {candidate.id} if candidate else set()
                 log.warning("An image has failed", pool=recipe.pool, because=str(error))
         return {}
 
@@ -147,17 +154,17 @@ class ImageKeeper:
                 raise BuildError(str(error)) from None
             self._snapshotted = {builder}
             return {name: builder_of(pool)}
-        if desired.crowded:
-            self._calm_at = now + CALM_SECONDS
+        if last and not servers and now > self._asked_at.get(name, now) + ORDER_SECONDS:
+            raise BuildError("the quota or max_cores has no room for its builder")
         return {name: builder_of(pool)} if now >= self._calm_at else {}
 
     def _prove(
         self, provider: Provider, pool: Pool, image: OwnImage, desired: DesiredImages, now: float
     ) -> Mapping[str, Pool]:
         name = helper_name(image.recipe, "trial")
-        if now > image.made_at + DEADLINE:
-            raise BuildError(f"no job has run on the snapshot in {format_duration(DEADLINE)}")
         if image.status in FILLING:
+            if now > image.made_at + DEADLINE:
+                raise BuildError(f"the snapshot is still {image.status} after {format_duration(DEADLINE)}")
             if reason := desired.lost.get(builder := helper_name(image.recipe, "build")):
                 raise BuildError(f"its builder is given up before the snapshot is whole, as {reason}")
             return {builder: builder_of(pool)}
@@ -165,6 +172,10 @@ class ImageKeeper:
             raise BuildError(f"Glance says that the snapshot is {image.status}")
         if reason := desired.lost.get(name):
             raise BuildError(f"the VM that tries it is given up, as {reason}")
+        if now < self._calm_at:
+            return {}
+        if now > self._asked_at.get(name, now) + DEADLINE:
+            raise BuildError(f"no job has run on the snapshot in {format_duration(DEADLINE)}")
         if image.id not in self._trials:
             self._trials[image.id] = self._start_trial(image.id)
         if (outcome := self._trials[image.id].outcome()) is None:
@@ -177,15 +188,22 @@ class ImageKeeper:
         self._failures.pop(image.recipe, None)
         return {}
 
-    def _delete_unused(self, provider: Provider, recipes: Sequence[Recipe], vms: Sequence[Vm], now: float) -> None:
+    def _unused(self, pools: Collection[str], recipes: Sequence[Recipe], vms: Sequence[Vm]) -> list[OwnImage]:
         """Each pool keeps its last good image even if its inputs have changed, since they may be changed back."""
         last_good = {one.recipe.pool: one for one in self._images if one.proven}
-        kept = {*map(self._usable, recipes), *(last_good.get(recipe.pool) for recipe in recipes)}
-        kept |= {self._candidate(recipe) for recipe in recipes if self._is_due(recipe, now)}
-        for image in self._images:
-            if image not in kept and all(vm.image != image.id for vm in vms):
-                self._check_lock()
+        kept = {*map(last_good.get, pools), *map(self._usable, recipes), *map(self._candidate, recipes)}
+        return [image for image in self._images if image not in kept and all(vm.image != image.id for vm in vms)]
+
+    def _delete(self, provider: Provider, images: Sequence[OwnImage]) -> list[str]:
+        """Returns the cloud's words on each that it keeps."""
+        errors = []
+        for image in images:
+            self._check_lock()
+            try:
                 provider.delete_image(image)
+            except CloudError as error:
+                errors.append(str(error))
+        return errors
 
     def _complaint(self, recipe: Recipe) -> str:
         failure = self._failures[recipe]

@@ -28,7 +28,7 @@ class DesiredImages:
     enabled: bool = False
     built: Mapping[str, str] = field(default_factory=dict)  # By builder that has finished: its fault, or nothing.
     lost: Mapping[str, str] = field(default_factory=dict)  # By pool: why one of its VMs has just been given up.
-    crowded: bool = False  # Jobs wait for the quota or for max_cores, of which a builder would take a part.
+    held: bool = False  # Scaling is paused, or jobs wait for the quota or max_cores, of which a VM would take a part.
 
 
 @dataclass(frozen=True)

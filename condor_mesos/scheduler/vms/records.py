@@ -164,7 +164,8 @@ class VmRecords:
             if vm.pool in self.image_pools and (note := notes.get(vm.name)) and note.removed and not note.drain
         }
         crowded = any(one.code in (MaxCores.code, QuotaUsedUp.code) for one in self._plan.waiting)
-        return DesiredImages(settings.build_images, dict(self._built), lost, crowded)
+        paused = self._state.levers.paused or self._state.levers.scale_down_paused
+        return DesiredImages(settings.build_images, dict(self._built), lost, crowded or paused)
 
     def agent_calls(self, agents: Iterable[Agent]) -> AgentCalls:
         """Marking an agent gone ends its tasks, so Mesos must have missed it too."""

@@ -12,7 +12,7 @@ from condor_mesos.condor.watcher import CLIENT_KNOBS
 from condor_mesos.settings import Settings
 
 ATTRIBUTE = "ImageOnTrial"  # The job and the workers that may run it both have the image's id in this.
-DEADLINE = 7200  # Seconds from the snapshot until its job must have run.
+DEADLINE = 7200  # Seconds for the upload of a snapshot, and again for its job.
 
 
 class Trial:
