@@ -17,11 +17,12 @@ test: $(READY)
 # Two clouds, each with one stack at a time. Only root can run it: for anyone else the tests are skipped.
 test-cluster: $(READY)
 	[ "$$(id -u)" != 0 ] || $(BIN)/python -m tests.cluster.image
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=15 tests/cluster
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=15 -m "not long" tests/cluster
 
-# An upgrade from the first release, and the first boot again, on Debian 13.
+# The rest of the Nova provider's faults, an upgrade from the first release, and the first boot again, on Debian 13.
 test-long: $(READY)
 	$(BIN)/python -m tests.cluster.image
+	$(BIN)/pytest -m long tests/cluster/test_group.py
 	$(BIN)/pytest tests/long
 	TEST_DEBIAN=trixie $(BIN)/python -m tests.cluster.image
 	TEST_DEBIAN=trixie $(BIN)/pytest --durations=5 tests/cluster/test_first_boot.py

@@ -23,7 +23,8 @@ from tests.unit.fakes import CrashError
 
 CPU = {"cpu": {"flavor": "m1.large", "max": 30}}
 on_heat = pytest.mark.parametrize("pool", ["heat"], indirect=True)
-on_each = pytest.mark.parametrize("pool", PROVIDERS, indirect=True)
+on_each = pytest.mark.parametrize("pool", ["heat", pytest.param("nova", marks=pytest.mark.long)], indirect=True)
+on_each_in_ci = pytest.mark.parametrize("pool", PROVIDERS, indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +77,7 @@ def test_20_whole_vm_jobs_and_quota_for_20_are_ordered_in_one_update(site, pool)
     assert [len(added) for added, _ in pool.cloud.writes] == [20]
 
 
-@on_each
+@on_each_in_ci
 def test_a_quota_of_20_cores_gives_five_vms_no_failed_create_and_the_quota_as_the_reason(site, pool):
     """Nova lists a server before it counts it in the quota's use, so its scheduler is held for some passes."""
     with quota(site, cores=20 + sum(server.flavor.vcpus for server in site.servers().values())):
@@ -110,19 +111,20 @@ def test_of_five_vms_exactly_the_idle_one_and_the_failed_one_go_though_each_remo
 
 
 @on_each
-def test_vms_that_fall_idle_during_an_update_and_new_demand_midway_converge(pool):
+def test_vms_that_fall_idle_during_an_update_and_new_demand_midway_converge(site, pool):
     first, second, third = grow(pool, 3)
-    overlaps = []
-    for step in (lambda: pool.finish_on(first), lambda: pool.submit(2, cpus=4), lambda: pool.finish_on(second, third)):
-        writes = len(pool.cloud.writes)
-        step()
-        while len(pool.cloud.writes) == writes and pool.mesos.now < pool.submitted_at + 600:
-            busy = any(state.busy for state in pool.cloud.states())
-            pool.tick(10)
-        overlaps.append(busy)
-    until(pool, lambda: not pool.idle and len(pool.vms) == 2 and settled(pool))
-    assert any(overlaps)
-    assert pool.busy() == pool.cloud.members() == set(pool.vms)
+    steps = [lambda: pool.configure(Settings(pools=CPU | {"slow": {"flavor": "m1.small", "min": 1}}, **TIMERS))]
+    steps += [lambda: pool.finish_on(first), lambda: pool.finish_on(second), lambda: pool.submit(2, cpus=4)]
+    with site.cloud.scheduler_held():  # So the first step's VM is building throughout.
+        for step in steps:
+            writes = len(pool.cloud.writes)
+            step()
+            until(pool, lambda: len(pool.cloud.writes) > writes, seconds=5)  # noqa: B023
+            assert not settled(pool)
+    until(pool, lambda: not pool.idle)
+    pool.finish_on(third)
+    until(pool, lambda: third not in pool.vms and settled(pool))
+    assert (len(pool.busy()), len(pool.vms), pool.cloud.members()) == (2, 3, set(pool.vms))
 
 
 @on_each
@@ -217,7 +219,7 @@ def test_a_deposed_leaders_late_order_is_refused(pool, proxy, monkeypatch):
     assert len(grown) == 4
 
 
-@on_each
+@on_each_in_ci
 def test_an_order_of_10_gives_10_on_a_cloud_that_is_slow_and_busy_although_two_leaders_die(
     site, pool, proxy, monkeypatch
 ):
@@ -288,7 +290,7 @@ def test_a_pool_with_a_vnic_type_gets_such_ports(site, pool):
 
 
 @pytest.mark.parametrize("pool", ["nova"], indirect=True)
-@pytest.mark.parametrize("root", [{}, {"root_volume_size": "1 GB"}])
+@pytest.mark.parametrize("root", [pytest.param({}, marks=pytest.mark.long), {"root_volume_size": "1 GB"}])
 def test_volumes_come_with_their_server_and_none_outlasts_an_order_that_fails(site, pool, root):
     own = root | {"scratch_volume_size": "2 GB", "tags": ["own"], "zones": ["nova"]}
     pools = {"cpu": CPU["cpu"] | own, "full": {"flavor": "huge", "cost": 0.1, "memory": 8000} | own}
