@@ -75,7 +75,7 @@ class Spare:
     def __init__(self, fleet: Fleet, growth: Growth) -> None:
         self._fleet, self._growth, self._whole, self.free = fleet, growth, spare_of(fleet), 0
         self.wanted = self._whole.wanted
-        fleet.plan.timers.load, fleet.plan.timers.arrived_at = self._whole.arrivals
+        fleet.plan.timers.load, fleet.plan.timers.arrived_at, fleet.plan.timers.company = self._whole.arrivals
 
     @property
     def target(self) -> SpareTarget:

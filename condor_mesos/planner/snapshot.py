@@ -278,6 +278,7 @@ class Timers:
     load: float = 0  # Arrivals of jobs, the older ones faded, as of the last one.
     arrived_at: float = 0
     unneeded_since: dict[str, float] = field(default_factory=dict)  # Of VMs that have yet to join.
+    company: float = 3  # What recent arrivals found. A pool counts as busy until they have shown otherwise.
 
 
 @dataclass(frozen=True, slots=True)

@@ -271,7 +271,8 @@ class Settings(WorkerShape):
     @property
     def idle_factor(self) -> float:
         """By how much `eagerness` lengthens the time for which an empty VM is kept."""
-        return float(1.75 ** (self.eagerness - USUAL_EAGERNESS))
+        steps = self.eagerness - USUAL_EAGERNESS
+        return float((1.8 if steps > 0 else 2) ** steps)
 
     @property
     def spare_factor(self) -> float:

@@ -21,6 +21,7 @@ from condor_mesos.planner.snapshot import (
     TaskState,
     Verdict,
     Vm,
+    VmNote,
     Worker,
 )
 from condor_mesos.planner.vms.pools import next_vms_of
@@ -120,6 +121,8 @@ class Daemon:
                 self._reserve(name, Resources())
 
         self._vms[name] = replace(order.vm(name, self._cluster.now), server=Server.PRESENT)
+        memory = self._plan.memory  # With no note, the VM would pass for one that an earlier leader had left.
+        self._plan.memory = replace(memory, notes={**memory.notes, name: VmNote()})
         self._cluster.rent(name, order.uses.cores, pool.cost)
         self._cluster.after(self._scenario.boot, join)
 

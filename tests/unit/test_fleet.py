@@ -97,7 +97,7 @@ def test_an_orphan_on_a_draining_vm_is_swept():
         (100, {"machine_idle_timeout": "20m"}, 1200),
         (100, {"scale_down_delay": "10m"}, 370),
         (100, {"eagerness": 0}, 10),
-        (100, {"eagerness": 7}, 190),
+        (100, {"eagerness": 7}, 200),
         (100, {"eagerness": 10, "machine_idle_timeout": "1m"}, 60),
     ],
 )

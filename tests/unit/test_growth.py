@@ -272,6 +272,72 @@ def test_a_trickle_of_jobs_pays_for_no_spare_vm(pool, jobs, apart, vms):
     assert len(world.ordered) == vms
 
 
+def quiet_world(**settings):
+    """Its jobs have come one by one, and its VMs have gone."""
+    world = World({"a": SMALL}, **{"spare_cores": None} | settings)
+    for _ in range(12):
+        world.submit(seconds=60)
+        world.run(1800)
+    assert world.vms == {}
+    return world
+
+
+def trickle(world, jobs, seconds=HOUR):
+    for _ in range(jobs):
+        world.submit(seconds=seconds)
+        world.run(30)
+    return world
+
+
+def test_a_quiet_pool_gets_no_spare_vm_unless_the_setting_asks_for_one():
+    assert len(trickle(World({"a": SMALL}, spare_cores=None, eagerness=9), 2).vms) == 2
+    assert len(trickle(quiet_world(eagerness=9), 2).vms) == 1
+    assert len(trickle(quiet_world(spare_cores=2), 2).vms) == 2
+
+
+def test_a_quiet_pool_gets_its_spare_back_when_jobs_keep_arriving():
+    assert stream(quiet_world(), 21, apart=60) <= 20
+
+
+def test_a_pool_whose_rare_jobs_overlap_is_not_quiet():
+    world = World({"a": SMALL}, spare_cores=None, eagerness=9)
+    for _ in range(16):
+        world.submit(seconds=10 * HOUR)
+        world.run(1200)
+    world.submit(2)
+    assert "spare cores" in " ".join(order.reason for _ in range(9) for order in world.run(10).plan.orders)
+
+
+@pytest.mark.parametrize(("settings", "stay"), [({}, 1), ({"machine_idle_timeout": "10m"}, 3)])
+def test_a_quiet_pool_keeps_only_one_empty_vm_for_the_whole_idle_time(settings, stay):
+    world = quiet_world(eagerness=9, **settings)
+    world.submit(6, seconds=200)
+    assert len(world.run(700).vms) == stay
+    assert world.run(500).vms == {}
+
+
+@pytest.mark.parametrize(("other_jobs", "stay"), [(1, 1), (2, 2)])
+def test_a_quiet_pools_empty_vm_goes_early_only_if_a_busy_one_has_room(other_jobs, stay):
+    world = quiet_world(eagerness=9)
+    world.submit(other_jobs, seconds=HOUR)
+    world.run(200).submit(seconds=100, cpus=2)
+    assert len(world.run(600).vms) == stay
+
+
+@pytest.mark.parametrize(
+    ("make", "stay"),
+    [(quiet_world, 1), (lambda: quiet_world(machine_idle_timeout="1m"), 2), (lambda: World({"a": SMALL}), 2)],
+    ids=["quiet", "with a timeout", "not known to be quiet"],
+)
+def test_a_quiet_pool_cancels_a_booting_vm_whose_job_has_found_room(make, stay):
+    world = make()
+    world.submit(seconds=HOUR)
+    world.submit(seconds=100)
+    (job,) = world.run(200).submit(seconds=HOUR)
+    assert len(world.run(30).vms) == 2
+    assert (len(world.run(80).vms), job.starts, world.plan.memory.backoffs) == (stay, 1, {})
+
+
 @pytest.mark.parametrize(("pool", "left", "stay"), [({}, 0, 0), ({}, 3, 3), ({"min": 2}, 0, 2)])
 def test_booting_vms_whose_jobs_are_removed_are_deleted_and_are_no_failure(pool, left, stay):
     world = World({"a": MEDIUM | pool}, boot=600)

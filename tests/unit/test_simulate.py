@@ -276,3 +276,10 @@ def test_a_trace_past_a_limit_is_refused(simulate, monkeypatch, limit, content):
 def test_bad_options_are_refused_with_advice(simulate, options, config, advice):
     result = simulate(SWF, *options, config=config)
     assert result.exit_code and advice in result.stderr
+
+
+def test_a_quiet_pools_vm_is_paid_only_until_its_job_finds_room_elsewhere(figures):
+    lone = "".join(swf(3600 * hour, 60) for hour in range(12))
+    overlap = swf(50_000, 300, 2) + swf(50_400, 600, 2)
+    paid = 2 * (12 * (120 + 60 + 60) + (120 + 300 + 600 + 60) + 20)
+    assert figures(lone + overlap)["paid_core_hours"] == pytest.approx(paid / 3600, abs=1e-5)

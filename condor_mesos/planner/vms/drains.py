@@ -16,6 +16,7 @@ from condor_mesos.settings.units import format_duration
 from condor_mesos.settings.window import parse_window
 
 CANCEL_AFTER = 30  # Seconds, in which a corrected submit can still take over a VM that is booting.
+BRIEFLY = 0.1  # The share of its idle time that a quiet pool's VM gets while the next job has room elsewhere.
 
 
 def drain(one: Member, cause: Drain, reason: str) -> Noted:
@@ -93,15 +94,18 @@ def idle(
     for one in fleet.members:
         if not one.jobs and one.agent and one.agent.foreign == NOTHING and not one.note.reason:
             since, until = idle_spell(one, fleet)
-            yield from (Timer("idle_since", one.vm.name, since), Wake(until))
-            if fleet.now >= until and one.vm.name not in needed and is_unused(one, fleet, going):
-                ripe.append((one, one.agent, since))
+            earliest = since + BRIEFLY * (until - since) if is_in_quiet_pool(one, fleet, spare) else until
+            yield from (Timer("idle_since", one.vm.name, since), Wake(earliest if fleet.now < earliest else until))
+            if fleet.now >= earliest and one.vm.name not in needed and is_unused(one, fleet, going):
+                ripe.append((one, one.agent, since, until))
     if not ripe or not fleet.shrinking:
         return
     staying = Counter([one.vm.pool for one in fleet.members if not one.note.reason])
     kept_until = {one.vm.pool: one.vm.ordered_at + fleet.settings.scale_down_delay for one in fleet.members}
-    for one, agent, since in sorted(ripe, key=lambda each: (-each[0].vm.uses.cores, each[0].vm.ordered_at)):
+    for one, agent, since, until in sorted(ripe, key=lambda each: (-each[0].vm.uses.cores, each[0].vm.ordered_at)):
         name, cores = one.vm.pool, spare.cores_in(profiles[agent.id])
+        if fleet.now < until and free - cores < cores / 2:
+            continue
         if failing := fleet.snapshot.backoffs.get(agent.id):
             yield from (Blame(one.vm, failing.error), drain(one, Drain.IDLE, f"its workers fail: {failing.error}"))
             staying[name] -= 1
@@ -122,13 +126,15 @@ def idle(
 def unneeded(fleet: Fleet, unused: Collection[str], spare: Spare, free: int) -> Iterator[Decision]:
     """Cancels VMs that have yet to join and whose jobs have been removed or held, the newest first.
 
-    If a job has started meanwhile, theirs may only have found room elsewhere. The pool is then at work, so they join.
+    If a job has started meanwhile, theirs may only have found room elsewhere. The pool is then at work, so they join,
+    unless it is quiet: then they go at once.
     """
     started_at = max((slot.changed_at for slot in fleet.snapshot.condor.slots.values() if slot.jobs), default=-math.inf)
     staying = Counter([one.vm.pool for one in fleet.members if not one.note.reason])
     for one in (one for one in reversed(fleet.members) if one.vm.name in unused and not one.may_have_joined):
         since, next_vm = fleet.snapshot.timers.unneeded_since.get(one.vm.name, fleet.now), fleet.next_vms[one.vm.pool]
-        since = math.inf if started_at >= since - COLLECTOR_LAG else since
+        if started_at >= since - COLLECTOR_LAG:
+            since = -math.inf if is_in_quiet_pool(one, fleet, spare) else math.inf
         until = since + max(CANCEL_AFTER, fleet.settings.machine_idle_timeout or 0)
         until, cores = max(until, one.vm.ordered_at + fleet.settings.scale_down_delay), spare.cores_in(next_vm.profile)
         if one.vm.server is Server.PRESENT:
@@ -139,6 +145,11 @@ def unneeded(fleet: Fleet, unused: Collection[str], spare: Spare, free: int) -> 
             yield drain(one, Drain.IDLE, "no job waits for it any more")
             staying[next_vm.name] -= 1
             free -= cores
+
+
+def is_in_quiet_pool(one: Member, fleet: Fleet, spare: Spare) -> bool:
+    """A `machine_idle_timeout` holds however quiet the pool is."""
+    return one.vm.pool == spare.quiet_pool and not fleet.settings.machine_idle_timeout
 
 
 def idle_spell(one: Member, fleet: Fleet) -> tuple[float, float]:

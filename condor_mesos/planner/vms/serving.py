@@ -51,7 +51,7 @@ class CloudPass(Pass):
         if plan.missing_standing:
             plan.missing_standing = growth.order_standing(plan.missing_standing, self.agents.workers_left)
         if fleet.acting:
-            free = growth.order_spare(self.spare_target, self.spare_cores()) if self.spare_target.wanted else 0
+            free = growth.order_spare(self.spare_target, self.spare_cores()) if self.spare_target.counts_cores else 0
             needed = self.needed_hosts()
             if fleet.shrinking and (unused := growth.unused()) and all(map(self.is_judged, self.view.shapes)):
                 fleet.commit(drains.unneeded(fleet, unused, self.spare_target, free))
@@ -75,7 +75,7 @@ class CloudPass(Pass):
         for decision in (*fleet.decided, *idle_workers, *backoffs, *fleet.problems()):
             write_decision(decision, plan, self.now)
         plan.orders, plan.removals, plan.memory = self.growth.orders, removals_of(fleet), fleet.memory()
-        plan.timers.load, plan.timers.arrived_at = self.spare_target.arrivals
+        plan.timers.load, plan.timers.arrived_at, plan.timers.company = self.spare_target.arrivals
 
     def spare_cores(self) -> int:
         supplies = self.free, self.starting, self.booked, self.agents, self.growth
