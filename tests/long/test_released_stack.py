@@ -2,7 +2,7 @@
 
 import pytest
 
-from condor_mesos.executor.spec import NODE_IMAGE
+from condor_mesos.local import install
 from tests.cluster import image
 from tests.cluster.rig.mirror import Mirror
 from tests.cluster.rig.plane.layout import ADDRESS
@@ -12,6 +12,24 @@ from tests.harness import wait_for
 
 SETTINGS = {"machine_idle_timeout": 5, "spare_cores": 0}
 SOURCES = {"mesos_source": "apache", "condor_source": "debian", "consul_source": "legacy"}
+IMAGE = "localhost/worker"
+
+
+@pytest.fixture
+def pools(cloud, archive):
+    """The test cloud has no registry, so each VM imports the local pool's worker image."""
+    with Mirror(archive.parent, ADDRESS).serving() as server:
+        yield {
+            "cpu": {
+                "flavor": "m1.medium",
+                "bootstrap": f"curl -fsS {server.url}/{archive.name} | docker import - {IMAGE}",
+            }
+        }
+
+
+@pytest.fixture(scope="session")
+def archive():
+    return install.install_image()[1]
 
 
 def of_pool(site):
@@ -19,14 +37,13 @@ def of_pool(site):
 
 
 @pytest.mark.timeout(2400)
-def test_its_vm_is_taken_over_with_its_job_and_the_pool_then_shrinks_to_zero(site, cloud, tmp_path_factory):
-    """The test cloud has no registry, so the released workers run the image that the prebuilt nodes hold."""
+def test_its_vm_is_taken_over_with_its_job_and_the_pool_then_shrinks_to_zero(site, cloud, pools, tmp_path_factory):
     released = release.extract(tmp_path_factory.mktemp("release") / "tree")
     release.python(released, "-m", "condor_mesos", "init", old := site.folder / "released", check=True)
     credential = site.sdk.identity.create_application_credential(site.sdk.current_user_id, site.name)
-    site.set(**BOOTED | SMALLEST | SOURCES, pools={"cpu": {"flavor": "m1.medium"}}, settings=SETTINGS)
+    site.set(**BOOTED | SMALLEST | SOURCES, pools=pools, settings=SETTINGS)
     site.set(application_credential_id=credential.id, application_credential_secret=credential.secret)
-    site.set(worker_image=NODE_IMAGE)
+    site.set(worker_image=IMAGE)
     site.create(old / "cluster.yaml")
     job = site.submit("old", "until [ -e /tmp/open ]; do sleep 0.5; done; echo through", "request_cpus = 2")
     site.wait_until_running("old", 300)
