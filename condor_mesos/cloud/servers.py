@@ -49,15 +49,18 @@ class ServerList:
         with asking("list the servers"):
             found = {one.id: read_server(one) for one in compute.servers(**query)}
         self._lead = max([self._lead, *(one.changed_at - time.monotonic() for one in found.values())])
-        servers = {one.id: one for one in self._servers.values() if since and one.changed_at < since} | found
+        # A deleted server is among the changes, unless it had no host yet. Any other that they lack was left out.
+        known = [one for one in self._servers.values() if since and one.status != "BUILD"]
+        left_out = any(one.changed_at >= since and one.id not in found for one in known)
+        servers = {one.id: one for one in known} | found
         for server_id in set(expected) - servers.keys():
             with contextlib.suppress(MissingError), asking("read a server"):
                 servers[server_id] = read_server(compute.get_server(server_id))
         servers |= {one.id: one for one in self._servers.values() if servers.get(one.id, one).status == "UNKNOWN"}
         self._servers = {one.id: one for one in servers.values() if one.status != "DELETED"}
-        # A server that is deleted before it has a host leaves no trace, so those that build are listed each time.
+        # Those that build are listed each time, so that one that goes without a trace is missed at once.
         building = (one.changed_at for one in self._servers.values() if one.status == "BUILD")
-        self._since = max(0, min([began + self._lead, *building]) - OVERLAP_SECONDS)
+        self._since = since if left_out else max(0, min([began + self._lead, *building]) - OVERLAP_SECONDS)
         self._full_at = self._full_at if since else began
         return self._servers
 

@@ -89,6 +89,27 @@ def test_an_order_that_timed_out_is_waited_for_and_not_sent_again(cloud):
     assert (cloud.revision, len(cloud.template)) == (landed, 1)
 
 
+def test_many_idle_vms_go_a_few_at_a_time():
+    pool = pool_on(heat := FakeHeat(5), 100)
+    fill(pool, 100)
+    pool.finish_on(*pool.vms)
+    for _ in range(30):
+        pool.tick()  # Heat gets no deletion done meanwhile.
+    assert len(heat.template) == 100 - 2 * GROUP_SIZE
+    until(pool, lambda: not heat.servers)
+
+
+def test_a_server_that_a_list_of_changes_leaves_out_is_not_taken_for_gone():
+    fill(pool_on(nova := FakeNova(), 10), 1)
+    servers = nova.connect(None)._servers
+    (server,) = servers.read(())
+    nova.cell_down = True
+    assert list(servers.read(())) == [server]
+    nova.cell_down = False
+    nova.preempt(*nova.servers)
+    assert servers.read(()) == {}
+
+
 def test_a_server_in_a_part_of_the_cloud_that_is_down_keeps_its_port_and_its_job():
     pool = pool_on(nova := FakeNova(), 10)
     fill(pool, 1)

@@ -47,6 +47,7 @@ class Reconciler:
         self._check_lock = check_lock
         self._writers: dict[str, GroupWriter] = defaultdict(lambda: GroupWriter(check_lock))
         self._settled: set[str] = set()  # Orders that are never to be sent again.
+        self._going: set[str] = set()  # Removals that have had their turn.
         self._refused: dict[str, Vm] = {}
         self._undeleted: dict[str, tuple[float, str]] = {}  # When Nova refused, and why.
         self._consoles: dict[str, str] = {}
@@ -67,9 +68,10 @@ class Reconciler:
         self._settled |= {vm.name for vm in desired.orders if now > vm.ordered_at + FRESH_SECONDS}
         lacking = "its pool has no flavor or image any more"
         self._refuse({vm.name: lacking for vm in desired.orders if vm.pool not in hardware}, desired)
-        states = self._write(groups, states, desired, now)
+        going = self._pace(states, desired.removals)
+        states = self._write(groups, states, replace(desired, removals=going), now)
         instances = provider.instances(states.values())
-        removed = {name: instances[name] for name in instances.keys() & desired.removals}
+        removed = {name: instances[name] for name in instances.keys() & going}
         self._delete_strays(provider, states, removed, now)
         self._settled = (self._settled | members(states)) & {vm.name for vm in desired.orders}
         self._refused = {name: vm for name, vm in self._refused.items() if name not in desired.removals}
@@ -80,6 +82,14 @@ class Reconciler:
         busy = any(state.busy for state in states.values())
         server_ids = {name: instance.id for name, instance in instances.items()}
         return VmsListed(cloud, frozenset(self._settled), addresses, dict(self._consoles), busy, server_ids)
+
+    def _pace(self, states: States, removals: frozenset[str]) -> frozenset[str]:
+        """The removals to carry out now. Hundreds at once would starve Nova, as hundreds of orders would."""
+        self._going &= removals
+        waiting = [vm for state in states.values() for vm in state.vms if vm in removals and vm not in self._going]
+        if len(self._going) <= GROUP_SIZE or not any(state.busy for state in states.values()):
+            self._going.update(waiting[:GROUP_SIZE])
+        return removals - (set(waiting) - self._going)
 
     def _write(self, groups: Mapping[str, Group], states: States, desired: DesiredVms, now: float) -> States:
         """Every group drops what is removed, and one takes the next orders."""
@@ -100,12 +110,12 @@ class Reconciler:
         return after
 
     def _choose(self, states: States, orders: int) -> str:
-        """The emptiest group that is in use, if the orders fit there. Else the emptiest of all."""
+        """The fullest group in which the orders fit, so that few groups are in use. Else the emptiest."""
 
         def rank(name: str) -> tuple[bool, bool, int]:
             size = len(states[name].vms)
-            fits = states[name].key and size + min(max(orders, 1), GROUP_SIZE) <= GROUP_SIZE
-            return bool(self._writers[name].blocking), not fits, size
+            fits = size + min(max(orders, 1), GROUP_SIZE) <= GROUP_SIZE
+            return bool(self._writers[name].blocking), not fits, -size if fits else size
 
         return min(states, key=rank)
 
