@@ -156,6 +156,7 @@ class Promises(RuleBasedStateMachine):
             self.pool.leader.store.crash_after_write = True
         self.wait(then)
 
+    @mock.patch("condor_mesos.cloud.nova.provider.AT_ONCE", 1)  # So that a run can be repeated.
     @mock.patch.object(reconciler, "GROUP_SIZE", 2)
     def tick(self, seconds):
         self.cloud.work()

@@ -79,6 +79,7 @@ class NovaProvider(Compute):
         self._spent = just_spent - {port.id for port in free}  # Their servers went after the ports were listed.
         for port in (port for port in free if port.id in spent):
             self._sweep_at = 0  # Nova keeps the volume of a server that never got a host.
+            self._check_lock()
             try:
                 self._parts.delete_port(port)
             except CloudError:
@@ -86,9 +87,10 @@ class NovaProvider(Compute):
         return [port for port in free if port.id not in claimed | spent]
 
     def _sweep(self, twins: Sequence[Instance]) -> None:
-        """What can never serve a job, which any leader may delete. A failure stops nothing, and is tried again."""
+        """Deletes what can never serve a job. A failure stops nothing, and is tried again."""
         with contextlib.suppress(CloudError):
             for twin in twins:
+                self._check_lock()
                 super().delete(twin)
             if time.monotonic() >= self._sweep_at and not self._parts.delete_lost_volumes(self._claimed):
                 self._sweep_at = time.monotonic() + FULL_LISTING_SECONDS
