@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from condor_mesos.cloud.images import OWNER
 from condor_mesos.cloud.login import MissingError, Session, asking
 
 CONSOLE_LINES = 60
@@ -86,8 +87,10 @@ class Project:
             ]
 
     def images(self) -> list[Image]:
+        """Without those that a cluster has made for its own pools."""
         with asking("list the images"):
-            return [read_image(one) for one in self._sdk.image.images(status="active")]
+            listed = self._sdk.image.images(status="active")
+            return [read_image(one) for one in listed if OWNER not in (one.properties or {})]
 
     def image(self, name_or_id: str) -> Image | None:
         """Hidden and community images too, which are not listed."""

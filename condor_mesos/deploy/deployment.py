@@ -20,6 +20,8 @@ from condor_mesos.web.client import Client
 CREDENTIAL = ("application_credential_id", "application_credential_secret")
 FIXED_PART = re.compile(r"(master|balancer)-\d|schedd|\d+")
 MISSED_WITHIN = 60
+# How long to wait for an image's trial, by its step. The job is in the queue a moment before the status shows that step.
+TRIAL_SECONDS = {"build": 30, "trial": 600}
 FORCE = "--force goes ahead regardless."
 
 
@@ -229,10 +231,17 @@ def answers(stack: Stack) -> bool:
 
 
 def queued_jobs(stack: Stack) -> int:
-    try:
-        jobs = access.api(stack).status()["jobs"]
-    except CondorMesosError as error:
-        raise DeployError(f"Refusing: cannot tell whether jobs are queued. {error} {FORCE}") from None
-    if jobs["stale"]:
-        raise DeployError(f"Refusing: the schedd does not answer, so jobs may be queued. {FORCE}")
-    return int(jobs["idle"] + jobs["running"] + jobs["held"])
+    """A lone job may be the one with which the leader tries an image, so that trial gets time to end."""
+    began = time.monotonic()
+    while True:
+        try:
+            status = access.api(stack).status()
+        except CondorMesosError as error:
+            raise DeployError(f"Refusing: cannot tell whether jobs are queued. {error} {FORCE}") from None
+        if (jobs := status["jobs"])["stale"]:
+            raise DeployError(f"Refusing: the schedd does not answer, so jobs may be queued. {FORCE}")
+        queued = int(jobs["idle"] + jobs["running"] + jobs["held"])
+        duties = (pool["name"].rpartition(".")[2] for pool in status.get("pools", ()) if "." in pool["name"])
+        if queued != 1 or time.monotonic() >= began + max((TRIAL_SECONDS.get(duty, 0) for duty in duties), default=0):
+            return queued
+        time.sleep(POLL_SECONDS)

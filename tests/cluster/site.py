@@ -172,5 +172,7 @@ class Site:
             wait_for(lambda: not self.stack(), 300, interval=1)
         for volume in self.sdk.block_storage.volumes():
             self.sdk.block_storage.delete_volume(volume)
+        for image in [one for one in self.sdk.image.images() if one.name.startswith("condor-mesos-")]:
+            self.sdk.image.delete_image(image)
         for credential in self.credentials():
             self.sdk.identity.delete_application_credential(self.sdk.current_user_id, credential)

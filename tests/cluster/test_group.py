@@ -314,6 +314,9 @@ def test_a_plain_stack_delete_leaves_no_vm_of_any_group_and_destroy_then_deletes
     cloud.onlooker.snapshot(*snapshot)
     (image,) = wait_for(lambda: [one for one in cloud.onlooker.own_images() if one.status == "active"])
 
+    output(site.cli("init", "other"))
+    assert image.name not in (site.folder / "other/environment.yaml").read_text()
+
     site.openstack("stack", "delete", "--yes", "--wait", site.name)
     assert (site.servers(), list(site.sdk.network.ports(network_id=site.document.stack.network))) == ({}, [])
     assert output(site.cli("destroy", "--yes")) == f"Deleted the image {image.name}."

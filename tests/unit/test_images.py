@@ -12,6 +12,7 @@ import pytest
 
 from condor_mesos.cloud import images
 from condor_mesos.cloud.provider import OwnImage, Recipe, RefusedError
+from condor_mesos.deploy import deployment
 from condor_mesos.errors import CloudError
 from condor_mesos.node import building, joining
 from condor_mesos.node.document import Document
@@ -319,6 +320,19 @@ def test_a_users_snapshot_of_one_of_our_vms_is_not_taken_for_ours():
     session = SimpleNamespace(project_id="", sdk=SimpleNamespace(image=SimpleNamespace(images=lambda **_: listed)))
     own = OwnImage("ours", "ours", Recipe("cpu", "inputs", "code"), 7, "active", False)
     assert images.Images(session).of_stacks() == {("id", "pool"): [own]}
+
+
+@pytest.mark.parametrize(
+    ("queue", "found"), [([(1, "trial"), (1, "trial"), (0, "")], 0), ([(2, "trial")], 2), ([(1, "")], 1)]
+)
+def test_destroy_waits_for_the_job_that_tries_an_image_and_for_no_other(monkeypatch, queue, found):
+    answers = (
+        {"jobs": {"idle": jobs, "running": 0, "held": 0, "stale": False}, "pools": [{"name": f"cpu.3fa2.{duty}"}]}
+        for jobs, duty in queue
+    )
+    monkeypatch.setattr(deployment.access, "api", lambda _: SimpleNamespace(status=lambda: next(answers)))
+    monkeypatch.setattr(deployment, "POLL_SECONDS", 0)
+    assert deployment.queued_jobs(None) == found
 
 
 def test_a_sealed_machine_keeps_its_programs_and_nothing_of_its_own(tmp_path):
