@@ -20,7 +20,7 @@ from condor_mesos.web.client import Client
 CREDENTIAL = ("application_credential_id", "application_credential_secret")
 FIXED_PART = re.compile(r"(master|balancer)-\d|schedd|\d+")
 MISSED_WITHIN = 60
-# How long to wait for an image's trial, by its step. The job is in the queue a moment before the status shows that step.
+# The wait for an image's trial, by its step. The job is in the queue a moment before the status shows the trial.
 TRIAL_SECONDS = {"build": 30, "trial": 600}
 FORCE = "--force goes ahead regardless."
 
