@@ -32,7 +32,7 @@ test-vm: $(READY)
 	$(BIN)/pytest --verbose --durations=0 tests/vm
 
 quick: $(READY)
-	$(BIN)/pytest -n 2 tests/unit
+	$(BIN)/pytest -n 2 --dist worksteal tests/unit
 
 lint: $(READY)
 	$(BIN)/ruff check .
