@@ -15,6 +15,7 @@ from condor_mesos.executor.workdir import Workdir
 
 POLL_SECONDS = 0.1
 STILLBORN_GRACE = 10  # A retired worker whose startd never came up has no job, and is killed after this long.
+KILL_PAUSE = 1  # Between tries at killing it, and before the first: its program may not have been started yet.
 TERMINATED = 143  # SIGTERM came before condor_master could handle it.
 
 
@@ -75,11 +76,12 @@ class Worker:
         return "TASK_FAILED", f"it exited with status {status}{output and f': {output}'}"
 
     def _await_startd(self, on_ready: Callable[[], None]) -> None:
+        next_kill = time.monotonic() + KILL_PAUSE
         while not self._ended.wait(POLL_SECONDS):
             if address := self.workdir.address():
                 on_ready()
                 self.registration.begin(*address)
                 return
-            if self._retired_at and time.monotonic() - self._retired_at > STILLBORN_GRACE:
+            if self._retired_at and time.monotonic() > max(self._retired_at + STILLBORN_GRACE, next_kill):
                 self.runtime.kill()
-                self._retired_at = time.monotonic()
+                next_kill = time.monotonic() + KILL_PAUSE

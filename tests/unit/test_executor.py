@@ -151,7 +151,7 @@ def test_a_retired_worker_whose_startd_never_came_up_is_killed(rig, monkeypatch)
     rig.launch()
     rig.executor.shutdown(rig.driver)
     rig.last_update()
-    assert set(rig.runtime.calls) == {"start", "wait", "kill", "remove"}  # The kill is repeated until it has ended.
+    assert rig.runtime.calls == ["start", "wait", "kill", "remove"]
 
 
 def test_a_kill_gives_up_a_slow_start(rig):
