@@ -1,5 +1,6 @@
 """The code that nodes get: what it holds, and that it runs with nothing else of the checkout."""
 
+import configparser
 import io
 import os
 import subprocess
@@ -45,6 +46,17 @@ def test_nodes_get_what_they_read_and_not_what_only_an_operator_runs(unpacked):
     assert heat == {"heat/requirements.lock", "heat/templates/bootstrap.py"}
     assert [name for name in ("software/bookworm.lock", "web/static/index.html") if not (root / name).exists()] == []
     assert [name for name in ("deploy", "simulate", "local") if (root / name).exists()] == []
+
+
+def test_pip_installs_every_file_of_the_checkout():
+    """The tests run on an editable installation, which would not miss a folder that setup.cfg leaves out."""
+    (setup := configparser.ConfigParser()).read(package.ROOT.with_name("setup.cfg"))
+    installed = set()
+    for name in setup["options"]["packages"].split():
+        folder = package.ROOT.parent / name.replace(".", "/")
+        for pattern in ("*.py", *setup["options.package_data"].get(name, "").replace(",", " ").split()):
+            installed.update(folder.glob(pattern))
+    assert set(package.installed_files()) - installed == set()
 
 
 def test_every_module_imports_from_the_wheel_alone(unpacked, python):
