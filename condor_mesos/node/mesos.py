@@ -51,6 +51,7 @@ def agent_flags(address: str, port: int, work: Path, zk_url: str, login_file: Pa
         "launcher": "posix",
         "isolation": "posix/cpu,posix/mem",
         "systemd_enable_support": False,
+        "registration_backoff_factor": "250ms",  # A new agent first waits for up to this long, by default a second.
         "executor_reregistration_timeout": "5secs",
     }
 

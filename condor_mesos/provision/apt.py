@@ -42,6 +42,9 @@ def system() -> tuple[str, str]:
 def install(*packages: str, beside: Sequence[str] = ()) -> None:
     """Those that are missing, so a prebuilt image needs no network. They must not conflict with any in `beside`."""
     status = ("dpkg-query", "--show", "--showformat=${db:Status-Status}")
+    together = host.attempt(*status, *packages)  # One call is enough for a VM that has them all.
+    if (together.returncode, together.stdout) == (0, "installed" * len(packages)):
+        return
     if missing := [package for package in packages if host.attempt(*status, package).stdout != "installed"]:
         system()
         update_once()

@@ -52,14 +52,15 @@ def start(service: Service) -> None:
     unit, text = f"{service.name}.service", service.text()
     host.write(UNITS / (unit if service.command else f"{unit}.d/condor-mesos.conf"), text)
     # systemd gives up on a service whose volume is late or has gone, and would not start it when the volume comes.
-    for folder in str(service.unit.get("RequiresMountsFor", "")).split():
-        start_with(unit_of(folder, "mount"), unit)
+    linked = [link(unit_of(folder, "mount"), unit) for folder in str(service.unit.get("RequiresMountsFor", "")).split()]
     stamp = hashlib.sha256(b"\0".join([text.encode(), *(file.read_bytes() for file in service.files)])).hexdigest()
     if (file := STAMPS / unit).exists() and file.read_text() == stamp:
+        if any(linked):
+            host.run("systemctl", "daemon-reload")
         control("start", unit)
         return
+    enable(unit)
     host.run("systemctl", "daemon-reload")
-    host.run("systemctl", "enable", unit)
     control("reload-or-restart" if service.reloads else "restart", unit)
     host.write(file, stamp)
 
@@ -81,10 +82,21 @@ def define_mount(what: str | Path, where: Path, **options: object) -> str:
 
 def start_with(trigger: str, unit: str) -> None:
     """Whenever the trigger starts, so does the unit."""
-    if not (link := UNITS / f"{trigger}.wants" / unit).is_symlink():
-        link.parent.mkdir(exist_ok=True)
-        link.symlink_to(UNITS / unit)
+    if link(trigger, unit):
         host.run("systemctl", "daemon-reload")
+
+
+def link(trigger: str, unit: str) -> bool:
+    """Returns whether the link is new, in which case systemd has yet to read it."""
+    if new := not (path := UNITS / f"{trigger}.wants" / unit).is_symlink():
+        path.parent.mkdir(exist_ok=True)
+        path.symlink_to(UNITS / unit)
+    return new
+
+
+def enable(unit: str) -> None:
+    """For the next boot. A reload is the slowest part of starting most services, and this needs none."""
+    host.run("systemctl", "enable", "--no-reload", unit)
 
 
 def daily(name: str, command: str) -> None:
@@ -114,7 +126,7 @@ def define(unit: str, text: str) -> str:
 
 
 def bring_up(unit: str) -> None:
-    host.run("systemctl", "enable", unit)
+    enable(unit)
     control("start", unit)
 
 
