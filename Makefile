@@ -19,7 +19,7 @@ test-cluster: $(READY)
 	[ "$$(id -u)" != 0 ] || $(BIN)/python -m tests.cluster.image
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=15 -m "not long" tests/cluster
 
-# The rest of the Nova provider's faults, an upgrade from the first release, and the first boot again, on Debian 13.
+# More of the Nova provider's faults, restrictive clouds, an upgrade from the first release, and a boot of Debian 13.
 test-long: $(READY)
 	$(BIN)/python -m tests.cluster.image
 	$(BIN)/pytest -m long tests/cluster/test_group.py
@@ -51,6 +51,7 @@ soak: $(READY)
 
 docs: $(READY)
 	$(BIN)/python tools/references.py
+	$(BIN)/python tools/terraform.py
 
 # pymesos is for one test. Its dependency http-parser does not build, hence --no-deps.
 $(READY): setup.cfg requirements.lock

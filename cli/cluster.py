@@ -162,12 +162,20 @@ def credential() -> None:
 @click.option("--id", "given", metavar="ID", help="Use this credential, and ask for its secret. Unset, one is made.")
 @options.stack_name
 @options.os_cloud
-def rotate(given: str | None, stack: str, os_cloud: str | None) -> None:
+@identity
+def rotate(given: str | None, stack: str, os_cloud: str | None, identity: Path | None = None) -> None:
     """Give the masters a new credential, and remove the old one. No server is replaced.
 
-    It must be of the user who created the stack, since Heat lets no other member's change it.
+    In a Heat stack it must be of the user who created the stack, since Heat lets no other member's change it.
+    A login that is a restricted credential can make no other, and gives the masters itself.
     """
     from condor_mesos.deploy import deployment
+    from condor_mesos.deploy.terraform import deployment as terraform
+    from condor_mesos.deploy.terraform.cluster import Cluster
 
     found = options.find_stack(stack, os_cloud)
-    deployment.rotate(found, (given, click.prompt("Its secret", hide_input=True)) if given else None, click.echo)
+    pair = (given, click.prompt("Its secret", hide_input=True)) if given else None
+    if isinstance(found, Cluster):
+        terraform.rotate(found, pair, identity, known_hosts(), click.echo)
+    else:
+        deployment.rotate(found, pair, click.echo)

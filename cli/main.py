@@ -35,7 +35,10 @@ def off_nodes(module: str, *names: str) -> list[click.Command]:
     if importlib.util.find_spec(path):
         return [getattr(importlib.import_module(path), name) for name in names]
     lenient = {"ignore_unknown_options": True, "allow_extra_args": True}
-    return [click.Command(name, lenient, callback=refuse, hidden=True, add_help_option=False) for name in names]
+    return [
+        click.Command(name.replace("_", "-"), lenient, callback=refuse, hidden=True, add_help_option=False)
+        for name in names
+    ]
 
 
 @click.group(
@@ -43,7 +46,7 @@ def off_nodes(module: str, *names: str) -> list[click.Command]:
     commands=[
         config.config,
         *off_nodes("local", "demo", "local"),
-        *off_nodes("stack", "init", "check", "deploy", "destroy"),
+        *off_nodes("stack", "init", "check", "deploy", "destroy", "terraform_step"),
         cluster.ssh,
         cluster.user,
         cluster.credential,

@@ -13,7 +13,7 @@ from condor_mesos.settings import Settings
 from condor_mesos.settings.file import NODE_SETTINGS, PREFIX, SECRETS
 
 if TYPE_CHECKING:
-    from condor_mesos.cloud.heat.stack import Stack
+    from condor_mesos.deploy.access import Deployed
 
 Command = Callable[..., None]
 
@@ -40,13 +40,12 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
-def find_stack(name: str, cloud: str | None) -> "Stack":
+def find_stack(name: str, cloud: str | None) -> "Deployed":
     """OpenStack's clients take a second to import, so only the commands that need them do."""
     from condor_mesos.cloud import login
-    from condor_mesos.cloud.heat.stack import Stack
-    from condor_mesos.deploy.request import ours
+    from condor_mesos.deploy.request import named
 
-    return ours(Stack.named(login.log_in(cloud), name))
+    return named(login.log_in(cloud), name)
 
 
 def setting_flags(command: Command) -> Command:

@@ -1,18 +1,21 @@
 """`init`, `check`, `deploy` and `destroy`."""
 
+import json
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from condor_mesos.cli import options
+from condor_mesos.cli import cluster, options, view
 from condor_mesos.errors import CloudError, DeployError
 from condor_mesos.settings.units import parse_duration
 
 if TYPE_CHECKING:
     from condor_mesos.cloud.heat.stack import Stack
     from condor_mesos.deploy.checks import Findings
+    from condor_mesos.deploy.request import Request
 
 EXAMPLES = sorted(file.stem for file in Path(options.__file__).parent.with_name("heat").glob("environments/*.yaml"))
 
@@ -37,39 +40,72 @@ def confirm(question: str, agreed: bool) -> None:
 @click.command(epilog="Example: condor-mesos init my-pool --example highly-available")
 @click.argument("directory", type=click.Path(path_type=Path), metavar="DIR")
 @click.option("--example", type=click.Choice(EXAMPLES), default="minimal", help="The environment file to start from.")
+@click.option("--terraform/--heat", default=None, help="Unset, Heat if the cloud has it and your login can use it.")
+@options.stack_name
 @options.os_cloud
-def init(directory: Path, example: str, os_cloud: str | None) -> None:
-    """Write the Heat templates, with this release's code inside, and an environment file to fill in.
+def init(
+    directory: Path, example: str, os_cloud: str | None, terraform: bool | None = None, stack: str = "condor-mesos"
+) -> None:
+    """Write the Heat templates or the Terraform module, with our code inside, and a file of values to fill in.
 
-    With a cloud login it fills in what has only one choice. An environment file that is there is kept, and its
-    values go into horizon.yaml, the template for Horizon. So run it again after you edit that file.
+    With a cloud login it fills in what has only one choice. A file of values that is there is kept. An environment
+    file's go into horizon.yaml, the template for Horizon, so run it again after you edit that file.
     """
-    from condor_mesos.cloud import login
-    from condor_mesos.cloud.project import Project
-    from condor_mesos.deploy import folder, images
+    from condor_mesos.cloud import login, project
+    from condor_mesos.deploy import choices, folder, images, logins
+    from condor_mesos.deploy.terraform import folder as module
 
     def warn(text: str) -> None:
         click.echo(text, err=True)
 
-    choices = {}
-    if not (directory / folder.ENVIRONMENT).exists():
+    found, remarks = dict[str, list[str]](), dict[str, str]()
+    if (directory / folder.ENVIRONMENT).exists() or module.is_module(directory):
+        if terraform not in (None, module.is_module(directory)):
+            raise DeployError(f"{directory} is a folder for {'Heat' if terraform else 'Terraform'}. Choose another.")
+        terraform = module.is_module(directory)
+    if not (directory / (module.VALUES if terraform else folder.ENVIRONMENT)).exists():
         try:
-            choices = folder.choices_in(Project(login.log_in(os_cloud)))
+            session = login.log_in(os_cloud)
+            if terraform is None and (refusal := logins.heat_refusal(session)):
+                warn(f"{refusal} So this cluster will be made with Terraform.")
+                terraform = True
+            found, remarks = choices.of_project(project.Project(session))
         except CloudError as error:
             warn(f"Nothing is filled in from the cloud. {error}")
-    fresh = folder.write(directory, example, choices, warn)
-    if choices and (caveat := images.caveat(choices["server_image"])):
+    if terraform:
+        fresh = module.write(directory, folder.example_text(example, found, remarks), stack)
+    else:
+        fresh = folder.write(directory, example, found, warn, remarks)
+    if found and (caveat := images.caveat(found["server_image"])):
         warn(caveat)
+    edit, deploy = "Edit" if fresh else "It still has your", f"; then\n  condor-mesos deploy {directory}\nor\n"
+    if terraform:
+        click.echo(f"Wrote the module in {directory}. {edit} {module.VALUES}{deploy}  tofu init && tofu apply, there")
+        return
     click.echo(
-        f"Wrote the templates in {directory}. {'Edit' if fresh else 'It still has your'} {folder.ENVIRONMENT}; then\n"
-        f"  condor-mesos deploy {directory}\nor\n  openstack stack create --wait "
-        f"-t {directory / folder.ROOT_TEMPLATE} -e {directory / folder.ENVIRONMENT} condor-mesos"
+        f"Wrote the templates in {directory}. {edit} {folder.ENVIRONMENT}{deploy}  openstack stack create --wait "
+        f"-t {directory / folder.ROOT_TEMPLATE} -e {directory / folder.ENVIRONMENT} {stack}"
     )
     if (one_file := directory / folder.ONE_FILE).exists():
         click.echo(
             f"or give {one_file} to Horizon, with no environment file. It has the present values of "
             f"{folder.ENVIRONMENT}, so after an edit run\n  condor-mesos init {directory}"
         )
+
+
+def request_for(directory: Path, environments: tuple[Path, ...], stack: str, cloud: str | None) -> "Request":
+    from condor_mesos.deploy.request import Request
+    from condor_mesos.deploy.terraform.deployment import ModuleRequest
+    from condor_mesos.deploy.terraform.folder import VALUES, is_module
+
+    if not is_module(directory):
+        return Request(directory, environments, stack, cloud)
+    if environments:
+        raise DeployError(
+            f"{directory} is a folder for Terraform, whose values are in {VALUES}. Leave --environment out."
+        )
+    unnamed = click.get_current_context().get_parameter_source("stack") is click.core.ParameterSource.DEFAULT
+    return ModuleRequest(directory, None if unnamed else stack, cloud)
 
 
 def report(findings: "Findings") -> None:
@@ -85,15 +121,16 @@ def report(findings: "Findings") -> None:
 @options.os_cloud
 @options.as_json
 def check(directory: Path, environments: tuple[Path, ...], stack: str, os_cloud: str | None, as_json: bool) -> None:
-    """Test DIR's parameters against the cloud: the login, flavors, images, networks and quota. It creates nothing."""
+    """Test DIR's parameters against the cloud: the login, flavors, images, networks and quota. It leaves nothing."""
     from condor_mesos.deploy import checks
-    from condor_mesos.deploy.request import Request
 
-    findings = checks.check(Request(directory, environments, stack, os_cloud))
+    findings = checks.check(request := request_for(directory, environments, stack, os_cloud))
+    cost = checks.standing_core_hours(request)
     if as_json:
-        options.print_json(findings._asdict())
+        options.print_json(findings._asdict() | {"standing_core_hours": cost})
     else:
         report(findings)
+        click.echo(f"The standing servers cost {cost:,} core-hours a year.")
         if not findings.problems:
             click.echo("No problem was found.")
     sys.exit(bool(findings.problems))
@@ -133,13 +170,23 @@ def deploy(
 ) -> None:
     """Check DIR, and create its stack or bring the stack in line with it. It returns when every node is ready."""
     from condor_mesos.deploy import checks, deployment
-    from condor_mesos.deploy.request import Request
+    from condor_mesos.deploy.terraform import deployment as terraform
 
-    request = Request(directory, environments, stack, os_cloud)
+    def go_ahead() -> bool:
+        confirm("Go ahead?", yes or dry_run)
+        return not dry_run
+
+    request = request_for(directory, environments, stack, os_cloud)
     if not no_check:
         report(findings := checks.check(request))
         if findings.problems:
             raise DeployError("Nothing was changed. Mend these problems, or add --no-check.")
+    if isinstance(request, terraform.ModuleRequest):
+        if not credential:
+            raise DeployError("Terraform's masters always get a credential. Leave --no-credential out.")
+        if terraform.apply(request, replace, None if force else drain_timeout, go_ahead, click.echo):
+            click.echo(f"The cluster is ready. `tofu output dashboard` in {directory} gives the dashboard's login.")
+        return
     if not request.stack:
         if replace:
             raise DeployError(f"There is no stack named {stack} in which to replace a node. Check --stack.")
@@ -155,9 +202,8 @@ def deploy(
         raise DeployError("\n".join(update.preview.refusals))
     if not force:
         update.guard()
-    if dry_run:
+    if not go_ahead():
         return
-    confirm("Go ahead?", yes)
     if not force:
         update.drain(drain_timeout, click.echo)
     update.apply(credential, click.echo)
@@ -192,28 +238,65 @@ def destroy(stack: str, os_cloud: str | None, delete_data: bool | None, force: b
     After a plain `openstack stack delete`, it deletes the images that were left.
     """
     from condor_mesos.cloud import login
-    from condor_mesos.cloud.heat.stack import Stack
     from condor_mesos.cloud.project import Project
     from condor_mesos.deploy import removal
-    from condor_mesos.deploy.request import ours
+    from condor_mesos.deploy.request import named
+    from condor_mesos.deploy.terraform import deployment as terraform
+    from condor_mesos.deploy.terraform import program
+    from condor_mesos.deploy.terraform.cluster import Cluster
 
     session = login.log_in(os_cloud)
-    if not Stack.find(session, stack) and removal.remove_images(session, stack, click.echo):
-        return
-    doomed = ours(Stack.named(session, stack))
-    project, volume = Project(doomed.session), removal.data_volume(doomed)
-    credential = doomed.state().parameters["application_credential_id"]
+    try:
+        doomed = named(session, stack)
+    except login.MissingError:
+        if removal.remove_images(session, stack, click.echo):
+            return
+        raise
+    project, volume = Project(session), removal.data_volume(doomed)
+    module = terraform.folder_of(doomed) if isinstance(doomed, Cluster) else Path()
     if not force:
         removal.guard(doomed)
     confirm(f"Delete the stack {stack} and all its servers?", yes)
     if volume and not yes and (delete_data or (delete_data is None and sys.stdin.isatty())):
         question = f"Also delete the data volume {volume}, with every user's files?"
         delete_data = click.confirm(question, abort=bool(delete_data))
-    removal.delete(doomed, click.echo)
-    removal.remove_credential(project, stack, credential, click.echo)
+    if isinstance(doomed, Cluster):
+        program.run(module, os_cloud, "destroy", "-auto-approve")
+    else:
+        credential = doomed.state().parameters["application_credential_id"]
+        removal.delete(doomed, click.echo)
+        removal.remove_credential(project, stack, credential, click.echo)
     if volume and delete_data:
         project.delete_volume(volume)
         click.echo("Deleted the stack and the data volume.")
     else:
         click.echo(f"Deleted the stack.{f' A new one adopts its files with data_volume_id: {volume}' * bool(volume)}")
     removal.remove_images(session, stack, click.echo)
+
+
+@click.command("terraform-step", hidden=True, epilog="Example: condor-mesos terraform-step check")
+@click.argument("step", type=click.Choice(["check", "hand-over", "clear"]))
+@options.os_cloud
+@cluster.identity
+def terraform_step(step: str, os_cloud: str | None, identity: Path | None) -> None:
+    """What the Terraform module runs. It describes the cluster in $CLUSTER."""
+    from condor_mesos.cloud import login
+    from condor_mesos.deploy.terraform import steps
+    from condor_mesos.deploy.terraform.cluster import Cluster
+    from condor_mesos.deploy.terraform.description import Description
+
+    def say(text: str) -> None:
+        click.echo(view.plain(text))
+
+    if "CLUSTER" not in os.environ:
+        raise DeployError("Only the Terraform module runs this. Use `condor-mesos deploy`, or `tofu apply`.")
+    told = json.loads(os.environ.pop("CLUSTER"))
+    found = Cluster(login.log_in(os_cloud), told["name"], told["id"])
+    if step == "check":
+        steps.check(found, told["parameters"])
+    elif step == "hand-over":
+        steps.hand_over(
+            found, told["parameters"], Description.model_validate(told), identity, cluster.known_hosts(), say
+        )
+    else:
+        steps.clear(found, say)

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,6 +25,11 @@ class ServerSpec(NamedTuple):
     pool: Pool
     flavor: Flavor
     image: Image
+    volume_zones: Collection[str] = ()  # Cinder's. They are read only for a pool with zones and a scratch volume.
+
+    def volume_zone(self, vm: Vm, usual: str) -> str:
+        """Some clouds attach a volume only in its own zone, and on others Cinder's zones are not Nova's."""
+        return vm.zone if vm.zone in self.volume_zones else usual
 
 
 class Compute:
@@ -35,7 +40,7 @@ class Compute:
         self._specs: dict[str, ServerSpec] = {}  # By pool.
         self._flavors: dict[str, Flavor | None] = {}  # By the name or id that a pool gives, as are the images.
         self._images: dict[str, Image | None] = {}
-        self._resolved_at = -math.inf
+        self._resolved_at, self._volume_zones = -math.inf, list[str]()
         self._own, self._boots = Images(session), dict[str, str]()
 
     def hardware(self, pools: Mapping[str, Pool]) -> dict[str, Hardware]:
@@ -49,13 +54,17 @@ class Compute:
                 {key: self._image(key) for key in images},
             )
             self._resolved_at = time.monotonic()
+        if not self._volume_zones and any(pool.zones and pool.scratch_volume_size for pool in pools.values()):
+            self._volume_zones = self._project.volume_zones()
         found = {
             name: (flavor, image)
             for name, keys in named.items()
             if (flavor := self._flavors[keys[0]]) and (image := self._images[keys[1]])
         }
         self._specs = {
-            name: ServerSpec(pools[name], flavor, image._replace(id=self._boots.get(name, image.id)))
+            name: ServerSpec(
+                pools[name], flavor, image._replace(id=self._boots.get(name, image.id)), self._volume_zones
+            )
             for name, (flavor, image) in found.items()
         }
         return {

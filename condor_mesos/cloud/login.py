@@ -44,6 +44,15 @@ class Session:
         self.project_id: str = access.project_id
         self.user_id: str = access.user_id
         self.by_credential = bool(access.application_credential_id)
+        self.credential: tuple[str, str] = (
+            access.application_credential_id or "",
+            connection.config.get_auth_args().get("application_credential_secret", ""),
+        )
+        self.roles: list[str] = access.role_names
+        self.by_sign_on: bool = access.is_federated
+        self.has_heat = bool(access.service_catalog.get_endpoints(service_type="orchestration").get("orchestration"))
+        self.auth_url: str = connection.session.auth.auth_url
+        self.ca_file = Path(verify) if isinstance(verify := connection.session.verify, str) else None
         self.region: str = connection.config.get_region_name() or ""
         self.heat = Client(
             "1",

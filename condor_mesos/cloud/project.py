@@ -5,10 +5,13 @@ import math
 import re
 import secrets
 from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from condor_mesos.cloud.images import OWNER
 from condor_mesos.cloud.login import MissingError, Session, asking
+from condor_mesos.cloud.provider import RefusedError
+from condor_mesos.errors import CloudError
 
 CONSOLE_LINES = 60
 NOT_GPU = re.compile(r"nvme|ssd|infiniband|mlx|connectx|nic|audio|fpga|^ib", re.IGNORECASE)
@@ -62,6 +65,8 @@ class Volume(NamedTuple):
     name: str
     status: str
     marks: Mapping[str, str]
+    servers: tuple[str, ...] = ()
+    bootable: bool = False
 
 
 class Allowance(NamedTuple):
@@ -102,9 +107,34 @@ class Project:
         with asking("list the key pairs"):
             return [one.name for one in self._sdk.compute.keypairs()]
 
+    def public_key(self, key_pair: str) -> str:
+        with asking(f"read the key pair {key_pair}"):
+            return str(self._sdk.compute.get_keypair(key_pair).public_key)
+
     def zones(self) -> list[str]:
         with asking("list the availability zones"):
             return [one.name for one in self._sdk.compute.availability_zones()]
+
+    def volume_zones(self) -> list[str]:
+        with asking("list the volumes' availability zones"):
+            return [one.name for one in self._sdk.block_storage.availability_zones()]
+
+    def routed_networks(self) -> list[str]:
+        """The project's own that have a router, or else those that the cloud shares, whose routers it cannot see."""
+        usable = [one for one in self.networks() if one.filtered and not one.external]
+        with asking("list the routers' ports"):
+            routers = self._sdk.network.routers()
+            routed = {port.network_id for one in routers for port in self._sdk.network.ports(device_id=one.id)}
+        return [one.name for one in usable if one.own and one.id in routed] or [
+            one.name for one in usable if not one.own
+        ]
+
+    def name_servers(self) -> list[str]:
+        """Those of the first subnet that names any."""
+        with asking("list the subnets"):
+            return next(
+                (one.dns_nameservers for one in self._sdk.network.subnets(ip_version=4) if one.dns_nameservers), []
+            )
 
     def networks(self) -> list[Network]:
         with asking("list the networks"):
@@ -120,11 +150,11 @@ class Project:
                 for one in self._sdk.network.networks()
             ]
 
-    def servers(self) -> list[Server]:
+    def servers(self, **query: str) -> list[Server]:
         with asking("list the servers"):
             return [
                 Server(one.id, one.name, one.status, first_address(one), one.metadata or {})
-                for one in self._sdk.compute.servers()
+                for one in self._sdk.compute.servers(**query)
             ]
 
     def console(self, server_id: str) -> str:
@@ -136,6 +166,11 @@ class Project:
             self._sdk.compute.stop_server(server := self._sdk.compute.get_server(server_id))
             self._sdk.compute.wait_for_server(server, "SHUTOFF", interval=1, wait=300)
 
+    def delete_server(self, server_id: str) -> None:
+        with asking("delete a server"):
+            self._sdk.compute.delete_server(server := self._sdk.compute.get_server(server_id))
+            self._sdk.compute.wait_for_delete(server, interval=1, wait=300)
+
     def start(self, server_id: str) -> None:
         with asking("start a server again"):
             self._sdk.compute.start_server(server_id)
@@ -143,7 +178,15 @@ class Project:
     def volumes(self) -> list[Volume]:
         with asking("list the volumes"):
             return [
-                Volume(one.id, one.name, one.status, one.metadata or {}) for one in self._sdk.block_storage.volumes()
+                Volume(
+                    one.id,
+                    one.name,
+                    one.status,
+                    one.metadata or {},
+                    tuple(link["server_id"] for link in one.attachments or ()),
+                    one.is_bootable,
+                )
+                for one in self._sdk.block_storage.volumes()
             ]
 
     def delete_volume(self, volume_id: str) -> None:
@@ -182,12 +225,42 @@ class Project:
         return service.get(path, raise_exc=True).json()
 
     def make_credential(self, stack: str) -> tuple[str, str]:
-        """A restricted one: it cannot make stacks, trusts or other credentials."""
-        with asking("make an application credential"):
-            made = self._sdk.identity.create_application_credential(
-                self._session.user_id, f"condor-mesos-{stack}-{secrets.token_hex(3)}", description=self._mark(stack)
-            )
+        """A restricted one: it cannot make stacks, trusts or other credentials. A login that is one gives itself."""
+        try:
+            with asking("make an application credential"):
+                made = self._sdk.identity.create_application_credential(
+                    self._session.user_id, f"condor-mesos-{stack}-{secrets.token_hex(3)}", description=self._mark(stack)
+                )
+        except RefusedError:
+            if self._session.by_credential:
+                return self._session.credential
+            raise
         return made.id, made.secret
+
+    def credential_lapse(self, credential: str) -> float | None:
+        """When one of this user's credentials ends, if it has a date."""
+        with asking("read the application credential"):
+            date = self._sdk.identity.get_application_credential(self._session.user_id, credential).expires_at
+        return datetime.fromisoformat(date).replace(tzinfo=UTC).timestamp() if date else None
+
+    def trust_refusal(self) -> str:
+        """Keystone's words if this login cannot make a trust, as Heat must. A trial trust is deleted at once."""
+        session, soon = self._session, datetime.now(UTC) + timedelta(hours=1)
+        try:
+            with asking("make a trust"):
+                trust = self._sdk.identity.create_trust(
+                    trustor_user_id=session.user_id,
+                    trustee_user_id=session.user_id,
+                    project_id=session.project_id,
+                    is_impersonation=True,
+                    roles=[{"name": name} for name in session.roles],
+                    expires_at=soon.isoformat(),
+                )
+        except (RefusedError, MissingError) as error:
+            return str(error)
+        with contextlib.suppress(CloudError), asking("delete a trust"):  # It expires by itself.
+            self._sdk.identity.delete_trust(trust)
+        return ""
 
     def remove_credentials(self, stack: str, keep: str = "") -> list[str]:
         """Those that this user had made for the stack. Returns their ids."""

@@ -35,7 +35,8 @@ def makeup(node: str, values: Values) -> Values:
 def node_names(values: Values) -> Iterator[str]:
     yield "schedd"
     for role, parameter in (("master", "masters"), ("balancer", "loadbalancers"), ("agent", "slaves")):
-        yield from (f"{role}-{number}" for number in range(values[f"number_of_{parameter}"]))
+        if not (role == "master" and values.get("compact")):
+            yield from (f"{role}-{number}" for number in range(values[f"number_of_{parameter}"]))
 
 
 def hidden_changes(before: Values, after: Values) -> Iterator[str]:

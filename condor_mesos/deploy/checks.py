@@ -1,18 +1,23 @@
 """What would make a stack fail, found before anything is created."""
 
 import contextlib
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from condor_mesos.cloud.heat.stack import Stack
 from condor_mesos.cloud.project import Flavor, Image
-from condor_mesos.deploy import needs, parameters
+from condor_mesos.deploy import access, logins, needs, parameters
+from condor_mesos.deploy.choices import NETWORK_PARTS, bound_zones
 from condor_mesos.deploy.request import Request
+from condor_mesos.deploy.terraform.cluster import Cluster
 from condor_mesos.errors import CloudError, SettingsError
 from condor_mesos.settings import Settings
+from condor_mesos.settings.file import PREFIX
 
-SMALLEST_MASTER = 2000  # MiB
+SMALLEST_MASTER, SMALLEST_COMPACT = 2000, 3800  # MiB
 SHOWN_CHOICES = 12
 
 
@@ -23,7 +28,8 @@ class Findings(NamedTuple):
 
 def check(request: Request) -> Findings:
     checks = Checks(request)
-    problems = [*parameters.faults(request.values)]
+    found: list[str] = []
+    problems = [*parameters.faults(request.values, request.provider)]
     warnings = [] if problems else checks.warnings()  # Faulty values would give false ones.
     for one in (checks.login, checks.machines, checks.network, checks.data_volume, checks.quota, checks.constraints):
         try:
@@ -31,7 +37,14 @@ def check(request: Request) -> Findings:
                 problems += one()
         except CloudError as error:
             problems.append(str(error))
-    return Findings([*dict.fromkeys(problems)], [*warnings])
+    with contextlib.suppress(CloudError):  # It is among the problems.
+        found += warnings
+    return Findings([*dict.fromkeys(problems)], found)
+
+
+def standing_core_hours(request: Request) -> int:
+    flavors = {key: flavor for flavor in request.project.flavors() for key in (flavor.name, flavor.id)}
+    return needs.standing_core_hours(request.values, flavors)
 
 
 def missing(parameter: str, value: str, choices: Iterable[str]) -> str:
@@ -46,14 +59,16 @@ class Checks:
         self._flavors = {key: flavor for flavor in self._project.flavors() for key in (flavor.name, flavor.id)}
         self._settings = Settings()
         with contextlib.suppress(SettingsError):  # It is among the faults.
-            self._settings = parameters.settings_of(self._values)
+            self._settings = parameters.settings_of(self._values, request.provider)
 
     def login(self) -> Iterator[str]:
-        if self._request.session.by_credential and not self._request.stack:
-            yield (
-                "The login is an application credential, and OpenStack lets none create a stack. Log in with a "
-                "password or single sign-on, or give horizon.yaml to Horizon, under Orchestration."
-            )
+        request = self._request
+        if request.provider == "heat" and not request.stack:
+            if refusal := logins.heat_refusal(request.session):
+                horizon = " Or give horizon.yaml to Horizon, under Orchestration." * request.session.has_heat
+                yield f"{refusal} {logins.WAY_ON}{horizon}"
+            if Cluster.find(request.session, request.name):
+                yield f"Terraform has made a cluster named {request.name}. Use its folder, or give another --stack."
 
     def machines(self) -> Iterator[str]:
         values, pools = self._values, self._settings.elastic_pools
@@ -78,6 +93,8 @@ class Checks:
         known = self._project.zones()
         for parameter, zones in wanted.items():
             yield from (missing(parameter, zone, known) for zone in zones if zone and zone not in known)
+        if (zone := values.get("volume_zone")) and zone not in (known := self._project.volume_zones()):
+            yield missing("volume_zone", zone, known)
 
     def network(self) -> Iterator[str]:
         values, networks = self._values, self._project.networks()
@@ -107,7 +124,7 @@ class Checks:
                 yield f"Several networks are named {name}. Give an id: {', '.join(one.id for one in several)}."
 
     def data_volume(self) -> Iterator[str]:
-        if (wanted := self._values["data_volume_id"]) and not self._request.stack:
+        if (wanted := self._values["data_volume_id"]) and not self._request.before:
             volumes = {volume.id: volume for volume in self._project.volumes()}
             if wanted not in volumes:
                 yield missing("data_volume_id", wanted, (f"{one.id} ({one.name})" for one in volumes.values()))
@@ -115,27 +132,34 @@ class Checks:
                 yield f"The volume {wanted} is {status}. Destroy the stack that has it first, keeping its data."
 
     def quota(self) -> Iterator[str]:
-        fixed = needs.of_stack(self._values, self._flavors)
-        elastic = needs.of_machines([*needs.elastic(self._settings.elastic_pools)], self._flavors)
-        if (parts := needs.resources(self._values, self._settings.elastic_pools)) > needs.MAX_RESOURCES:
+        parts = needs.resources(self._values, self._settings.elastic_pools)
+        if self._request.provider == "heat" and parts > needs.MAX_RESOURCES:
             yield (
                 f"With its pools at their max, the stack has {parts:,} resources, and Heat allows "
                 f"{needs.MAX_RESOURCES:,}. Lower max: a scratch volume and a vnic_type each add one to every VM."
             )
+        for name, total, left in self._shortages(with_pools=False):
+            advice = "Ask for more, free some, or make the cluster smaller, as the example `compact` is."
+            if name in NETWORK_PARTS and (routed := self._project.routed_networks()):
+                advice = f"Set network to one that is there already: {', '.join(routed)}."
+            yield f"The cluster needs {total:,} {name}, and {left}. {advice}"
+
+    def _shortages(self, with_pools: bool) -> Iterator[tuple[str, int, str]]:
+        """Each quota that is too small for the standing servers, or else only for them and the pools at their max."""
+        fixed = needs.of_stack(self._values, self._flavors)
+        whole = fixed + needs.of_machines([*needs.elastic(self._settings.elastic_pools)], self._flavors)
         held = Counter[str]()
         if before := self._request.before:
             held = needs.of_stack(before, self._flavors) + self._request.elastic_use()
         for name, (limit, used) in self._project.quota().items():
-            free, total = max(limit - max(used - held[name], 0), 0), fixed[name] + elastic[name]
-            if total > max(free, held[name]):
-                who = "The cluster needs" if fixed[name] > free else "With its pools at their max, the cluster needs"
-                yield (
-                    f"{who} {total:,} {name}, and the quota leaves {free:,.0f} of {limit:,.0f}. "
-                    "Ask for more, free some, or make the cluster smaller."
-                )
+            free = max(limit - max(used - held[name], 0), 0)
+            room = max(free, held[name])
+            if fixed[name] <= room < whole[name] if with_pools else room < fixed[name]:
+                yield name, (whole if with_pools else fixed)[name], f"the quota leaves {free:,.0f} of {limit:,.0f}"
 
     def constraints(self) -> list[str]:
-        Stack.validate(self._request.session, self._request.order())
+        if self._request.provider == "heat":  # Terraform has checked its variables already.
+            Stack.validate(self._request.session, self._request.order())
         return []
 
     def warnings(self) -> Iterator[str]:
@@ -144,19 +168,46 @@ class Checks:
             yield "allowed_cidrs lets every address reach ssh, remote submit and the dashboard."
         if not values["number_of_slaves"] and not settings.elastic_pools:
             yield "No job can run: number_of_slaves is 0, and no pool has a flavor."
-        if (flavor := self._flavors.get(values["master_flavor"])) and flavor.memory < SMALLEST_MASTER:
-            yield f"master_flavor has {flavor.memory} MiB of memory, and a master should have {SMALLEST_MASTER}."
+        parameter, least, node = "master_flavor", SMALLEST_MASTER, "master"
+        if values.get("compact"):
+            parameter, least, node = [*needs.fixed(values)][-1].parameter, SMALLEST_COMPACT, "compact node"
+        if (flavor := self._flavors.get(values[parameter])) and flavor.memory < least:
+            yield f"{parameter} has {flavor.memory} MiB of memory, and a {node} should have {least}."
         flavor = self._flavors.get(values["slave_flavor"]) if values["number_of_slaves"] else None
         if flavor and ((settings.cpu_x_wn or 0) > flavor.cpus or (settings.ram_x_wn or 0) >= flavor.memory):
             yield f"A worker of cpu_x_wn and ram_x_wn does not fit on slave_flavor, {flavor.name}."
         for kind in (*needs.fixed(values), *needs.elastic(settings.elastic_pools)):
             if kind.agents and (flavor := self._flavors.get(kind.flavor)):
                 yield from small_scratch(kind, flavor)
-        if not self._request.stack and not values["data_volume_id"]:
-            with contextlib.suppress(CloudError):  # It is among the problems.
-                for volume in self._project.volumes():
-                    if (volume.name, volume.status) == (f"{self._request.name}-data", "available"):
-                        yield f"An earlier stack left the volume {volume.id}. To keep its files, set data_volume_id."
+        if settings.elastic_pools:
+            yield from logins.lapses(self._request.session, self._request.masters_credential())
+        for name, total, left in self._shortages(with_pools=True):
+            yield (
+                f"With its pools at their max, the cluster needs {total:,} {name}, and {left}. "
+                "They will grow only as far as it allows."
+            )
+        if not self._request.before:
+            yield from self._volume_warnings()
+        if self._request.provider == "nova":
+            yield from self._ssh_warnings()
+
+    def _volume_warnings(self) -> Iterator[str]:
+        if not self._values["availability_zone"] and (zones := bound_zones(self._project)):
+            yield (
+                "Cinder has Nova's zones, so a volume may attach only in its own. "
+                f"Set availability_zone to one of: {', '.join(zones)}."
+            )
+        for volume in () if self._values["data_volume_id"] else self._project.volumes():
+            if (volume.name, volume.status) == (f"{self._request.name}-data", "available"):
+                yield f"An earlier stack left the volume {volume.id}. To keep its files, set data_volume_id."
+
+    def _ssh_warnings(self) -> Iterator[str]:
+        """Terraform's nodes get their descriptions from this machine."""
+        if not self._values["floating_ip"]:
+            yield "This machine must reach the cluster through ssh. Unless it is on that network, set floating_ip."
+        name, identity = self._values["ssh_key_name"], os.environ.get(f"{PREFIX}IDENTITY")
+        if not access.has_key(self._project.public_key(name), Path(identity) if identity else None):
+            yield f"ssh does not seem to have the key of {name}, which `apply` needs. {access.KEY_ADVICE}"
 
 
 def fit(kind: needs.Machines, flavor: Flavor, image: Image | None) -> Iterator[str]:

@@ -7,22 +7,21 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 
 from condor_mesos.cloud.heat.stack import Part, Stack, StackState
-from condor_mesos.cloud.login import MissingError
+from condor_mesos.cloud.login import MissingError, Session
 from condor_mesos.cloud.project import Project
-from condor_mesos.deploy import access, changes, needs, progress
+from condor_mesos.deploy import access, changes, logins, needs, progress
 from condor_mesos.deploy.changes import Preview
+from condor_mesos.deploy.draining import FORCE, Drain
+from condor_mesos.deploy.parameters import Values
 from condor_mesos.deploy.progress import POLL_SECONDS, Say
 from condor_mesos.deploy.request import Request
-from condor_mesos.errors import CloudError, CondorMesosError, DeployError, UnavailableError
-from condor_mesos.settings.units import count, format_duration
-from condor_mesos.web.client import Client
+from condor_mesos.errors import CloudError, CondorMesosError, DeployError
+from condor_mesos.settings.units import count
 
 CREDENTIAL = ("application_credential_id", "application_credential_secret")
-FIXED_PART = re.compile(r"(master|balancer)-\d|schedd|\d+")
-MISSED_WITHIN = 60
+FIXED_PART = re.compile(r"(master|balancer)-\d|schedd|\d+|agent-\d\d?")
 # The wait for an image's trial, by its step. The job is in the queue a moment before the status shows the trial.
 TRIAL_SECONDS = {"build": 30, "trial": 600}
-FORCE = "--force goes ahead regardless."
 
 
 def create(request: Request, with_credential: bool, say: Say) -> Stack:
@@ -30,10 +29,12 @@ def create(request: Request, with_credential: bool, say: Say) -> Stack:
         provide_credential(request, say)
     try:
         stack = Stack.create(request.session, request.name, request.order())
-    except CloudError:
+    except CloudError as error:
         with contextlib.suppress(CloudError):
             if not Stack.find(request.session, request.name):
                 request.project.remove_credentials(request.name)
+            if refusal := logins.heat_refusal(request.session):
+                raise DeployError(f"{error}\n{refusal} {logins.WAY_ON}") from None
         raise
     finish(stack, progress.follow(stack, None, say))
     return stack
@@ -41,8 +42,23 @@ def create(request: Request, with_credential: bool, say: Say) -> Stack:
 
 def provide_credential(request: Request, say: Say) -> None:
     if not request.given.get(CREDENTIAL[0]):
-        request.given |= dict(zip(CREDENTIAL, request.project.make_credential(request.name), strict=True))
-        say(f"Made the application credential {request.given[CREDENTIAL[0]]} for the masters.")
+        request.given |= dict(zip(CREDENTIAL, new_credential(request.session, request.name, say), strict=True))
+
+
+def new_credential(session: Session, name: str, say: Say) -> tuple[str, str]:
+    credential = Project(session).make_credential(name)
+    if credential == session.credential:
+        say("This login can make no application credential, so the masters get the one that it is.")
+    else:
+        say(f"Made the application credential {credential[0]} for the masters.")
+    return credential
+
+
+def retire_credentials(session: Session, name: str, new: str, say: Say) -> None:
+    say(f"The masters now use the application credential {new}.")
+    with contextlib.suppress(CloudError):  # A login that is itself a credential may not.
+        for old in Project(session).remove_credentials(name, keep=new):
+            say(f"Removed the application credential {old}.")
 
 
 def finish(stack: Stack, state: StackState) -> None:
@@ -73,19 +89,15 @@ def require_up(nodes: Mapping[str, access.Node]) -> None:
 
 def rotate(stack: Stack, given: tuple[str, str] | None, say: Say) -> None:
     """The old credential goes only once every master has the new one."""
-    project = Project(stack.session)
     require_up(nodes := access.nodes(stack))
     if failed := [name for name, node in nodes.items() if doomed(node)]:
         raise DeployError(f"Heat takes {failed[0]} for failed, and any update would replace it. Run `deploy` first.")
     parts, last = stack.parts(), stack.last_event()
-    credential = given or project.make_credential(stack.name)
+    credential = given or new_credential(stack.session, stack.name, say)
     parameters = prepare(stack, parts) | dict(zip(CREDENTIAL, credential, strict=True))
     stack.change(parameters)
     finish(stack, progress.follow(stack, last, say))
-    say(f"The masters now use the application credential {credential[0]}.")
-    with contextlib.suppress(CloudError):  # A login that is itself a credential may not.
-        for old in project.remove_credentials(stack.name, keep=credential[0]):
-            say(f"Removed the application credential {old}.")
+    retire_credentials(stack.session, stack.name, credential[0], say)
 
 
 def doomed(node: access.Node) -> bool:
@@ -113,8 +125,8 @@ class Update:
         self.preview: Preview = changes.preview(self._before, request.values, request.schema, self._replaced, hidden)
         self.renews_workers = any(self._before[name] != request.values[name] for name in ("packages", "shared_mounts"))
         self.brings_new_code = request.brings_new_code()
-        self._drained: list[tuple[Client, str]] = []
         self._serving = self._state.status != "CREATE_FAILED" or answers(stack)  # Its nodes go on trying.
+        self._drain = Drain(stack, self._of_role("agent"))
         staying = set(changes.node_names(request.values)) - self._replaced
         require_up({name: node for name, node in nodes.items() if name in staying and node.part.id})
 
@@ -131,13 +143,8 @@ class Update:
     def guard(self) -> None:
         """Refuses what would lose the masters' state, or interrupt the schedd's work unasked."""
         self._require_room()
-        masters = self._of_role("master")
-        if len(masters) > self._before["number_of_masters"] // 2:
-            raise DeployError(
-                f"Refusing: {masters[0]} holds the cluster's state, and {self.preview.disturbed[masters[0]]}. "
-                "Fewer than half of the masters may go at once. Destroy the stack, keeping its data, and give the "
-                f"volume to a new one. {FORCE}"
-            )
+        if self._serving:
+            guard_masters(self._before, self.preview.disturbed)
         if self._of_role("schedd") and "schedd" not in self._replace and (jobs := queued_jobs(self._stack)):
             raise DeployError(
                 f"Refusing: the schedd node holds {count(jobs, 'job')}, and {self.preview.disturbed['schedd']}. "
@@ -157,35 +164,14 @@ class Update:
                 raise DeployError(f"The quota of {name} has no room for a new {servers[0]} beside the old. Free some.")
 
     def drain(self, timeout: float, say: Say) -> None:
-        if not (agents := set(self._of_role("agent"))):
-            return
-        client, deadline, said = access.api(self._stack), time.monotonic() + timeout, None
-        try:
-            states = {machine["name"]: machine["state"] for machine in client.status()["machines"]}
-            for agent in agents & states.keys():
-                client.call("POST", f"drain/{agent}")
-                if states[agent] in ("ready", "backing off"):
-                    self._drained.append((client, agent))
-            while busy := sorted(agents & {worker["machine"] for worker in client.status()["workers"]}):
-                if time.monotonic() > deadline:
-                    raise DeployError(
-                        f"Refusing: {', '.join(busy)} still run jobs after {format_duration(timeout)}. They take no "
-                        f"new ones, so deploy again later, or undrain them. {FORCE}"
-                    )
-                if said != (said := busy):
-                    say(f"Waiting for the jobs on {', '.join(busy)} to end.")
-                time.sleep(POLL_SECONDS)
-        except UnavailableError as error:
-            raise DeployError(f"Refusing: cannot tell whether the agents run jobs. {error} {FORCE}") from None
+        self._drain.wait(timeout, say)
 
     def apply(self, with_credential: bool, say: Say) -> None:
         stack, project = self._stack, self._request.project
         try:
             parts, last = stack.parts(), stack.last_event()  # Read afresh, since the drain may have taken long.
         except CloudError:
-            for client, agent in self._drained:
-                with contextlib.suppress(CondorMesosError):  # The status shows an agent that is still drained.
-                    client.call("POST", f"undrain/{agent}")
+            self._drain.undo()
             raise
         if with_credential and not self._request.session.by_credential:
             provide_credential(self._request, say)
@@ -201,24 +187,20 @@ class Update:
             undo.pop_all()
         state = progress.follow(stack, last, say)
         finish(stack, state)
-        if agents := self._of_role("agent"):
-            with contextlib.suppress(CondorMesosError):  # The status shows an agent that is still drained.
-                self._undrain(agents)
-
-    def _undrain(self, agents: list[str]) -> None:
-        """A later agent gets the same name. But until Mesos misses a removed one, it would be given workers."""
-        client, deadline = access.api(self._stack), time.monotonic() + MISSED_WITHIN
-        removed = set(agents).difference(changes.node_names(self._request.values))
-        while time.monotonic() < deadline and any(
-            machine["name"] in removed and machine["state"] != "inactive" for machine in client.status()["machines"]
-        ):
-            time.sleep(POLL_SECONDS)
-        for agent in agents:
-            with contextlib.suppress(CondorMesosError):  # It had never joined.
-                client.call("POST", f"undrain/{agent}")
+        self._drain.release(changes.node_names(self._request.values))
 
 
-def answers(stack: Stack) -> bool:
+def guard_masters(values: Values, disturbed: Mapping[str, str]) -> None:
+    masters = sorted(name for name in disturbed if name.startswith("schedd" if values.get("compact") else "master"))
+    if len(masters) > values["number_of_masters"] // 2:
+        raise DeployError(
+            f"Refusing: {masters[0]} holds the cluster's state, and {disturbed[masters[0]]}. "
+            "Fewer than half of the masters may go at once. Destroy the stack, keeping its data, and give the "
+            f"volume to a new one. {FORCE}"
+        )
+
+
+def answers(stack: access.Deployed) -> bool:
     """Whether the cluster serves. If the cloud does not say where to ask, that is unknown, and it raises."""
     try:
         return not access.api(stack).status()["jobs"]["stale"]
@@ -230,7 +212,7 @@ def answers(stack: Stack) -> bool:
         return False
 
 
-def queued_jobs(stack: Stack) -> int:
+def queued_jobs(stack: access.Deployed) -> int:
     """A lone job may be the one with which the leader tries an image, so that trial gets time to end."""
     began = time.monotonic()
     while True:

@@ -1,5 +1,6 @@
 """The folder that `init` writes, and that `openstack stack create` and `deploy` read."""
 
+import functools
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -25,8 +26,27 @@ ONE_FILE_HEADING = f"""\
 """
 
 
+@functools.cache
+def installed() -> dict[str, Any]:
+    """This release's template."""
+    return dict(yaml.load((TEMPLATES / ROOT_TEMPLATE).read_bytes(), yaml.CSafeLoader))
+
+
+def example_text(example: str, choices: Mapping[str, Sequence[str]], remarks: Mapping[str, str] | None = None) -> str:
+    text = filled((ENVIRONMENTS / f"{example}.yaml").read_text(), choices)
+    for name, remark in (remarks or {}).items():
+        text = "".join(
+            f"{line[:-1]}  # {remark}\n" if line.startswith(f"  {name}:") else line for line in text.splitlines(True)
+        )
+    return text
+
+
 def write(
-    directory: Path, example: str, choices: Mapping[str, Sequence[str]], warn: Callable[[str], None] = lambda _: None
+    directory: Path,
+    example: str,
+    choices: Mapping[str, Sequence[str]],
+    warn: Callable[[str], None] = lambda _: None,
+    remarks: Mapping[str, str] | None = None,
 ) -> bool:
     """Renews the templates, and keeps an environment file that is there. Says whether it wrote one."""
     files = {name: (TEMPLATES / name).read_text() for name in (ROOT_TEMPLATE, *INCLUDED)} | {PACKAGE: package.text()}
@@ -39,9 +59,7 @@ def write(
             (directory / name).write_text(text)
         if fresh := not (directory / ENVIRONMENT).exists():
             (directory / ENVIRONMENT).touch(0o600)
-            (directory / ENVIRONMENT).write_text(
-                filled((ENVIRONMENTS / f"{example}.yaml").read_text(), choices), "utf-8"
-            )
+            (directory / ENVIRONMENT).write_text(example_text(example, choices, remarks), "utf-8")
         write_one_file(directory, files, warn)
     except OSError as error:
         raise DeployError(f"Cannot write in {directory}: {error.strerror}. Choose another folder.") from None

@@ -4,15 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-import yaml
-
 from condor_mesos.cloud.project import Flavor
 from condor_mesos.deploy import folder
 from condor_mesos.deploy.parameters import Values
 from condor_mesos.settings import Pool
 
 MAX_RESOURCES = 1000  # Heat's default limit for a stack, with those of its nested stacks.
-RESOURCES = yaml.load((folder.TEMPLATES / folder.ROOT_TEMPLATE).read_bytes(), yaml.CSafeLoader)["resources"].values()
+RESOURCES = folder.installed()["resources"].values()
 # With five masters, and the one resource that each group of elastic VMs has beside its members.
 OWN_RESOURCES = len(RESOURCES) + sum(one["type"] == "OS::Heat::AutoScalingGroup" for one in RESOURCES)
 RULES = [one["properties"].get("rules", []) for one in RESOURCES if one["type"] == "OS::Neutron::SecurityGroup"]
@@ -37,7 +35,7 @@ class Machines(NamedTuple):
 def fixed(values: Values) -> Iterator[Machines]:
     root, schedd = values["root_volume_size"], "schedd_flavor" if values["schedd_flavor"] else "slave_flavor"
     for parameter, number, agents in (
-        ("master_flavor", values["number_of_masters"], False),
+        ("master_flavor", 0 if values.get("compact") else values["number_of_masters"], False),
         ("loadbalancer_flavor", values["number_of_loadbalancers"], False),
         ("slave_flavor", values["number_of_slaves"], True),
         (schedd, 1, False),
@@ -80,6 +78,11 @@ def of_stack(values: Values, flavors: Mapping[str, Flavor]) -> Counter[str]:
             "GB of volumes": values["data_volume_size"] * new_volume,
         }
     )
+
+
+def standing_core_hours(values: Values, flavors: Mapping[str, Flavor]) -> int:
+    """In a year, for the servers that stay up on an empty queue."""
+    return of_machines([*fixed(values)], flavors)["cores"] * 24 * 365
 
 
 def resources(values: Values, pools: Mapping[str, Pool]) -> int:

@@ -22,7 +22,10 @@ ROOT = Path(condor_mesos.__file__).parent
 WHEEL = "Wheel-Version: 1.0\nGenerator: condor-mesos\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 LOCK = ROOT / "heat/requirements.lock"
 # These are patterns for paths below ROOT. A file goes to the nodes unless it matches LEFT_OUT and not KEPT.
-LEFT_OUT = ("cli/local.py", "cli/simulate.py", "cli/stack.py", "deploy/*", "heat/*", "local/*", "simulate/*")
+LEFT_OUT = (
+    *("cli/local.py", "cli/simulate.py", "cli/stack.py", "cloud/data_volume.py", "cloud/nova/leftovers.py"),
+    *("deploy/*", "heat/*", "local/*", "simulate/*", "terraform/*"),
+)
 KEPT = ("heat/requirements.lock", "heat/templates/bootstrap.py")
 # Text has no alignment for the compressor to use, so `pb` is 0.
 COMPRESSION = [{"id": lzma.FILTER_LZMA2, "preset": 6 | lzma.PRESET_EXTREME, "pb": 0}]

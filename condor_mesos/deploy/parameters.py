@@ -57,6 +57,11 @@ def read(files: Sequence[Path], schema: Mapping[str, Any]) -> Values:
             if not isinstance(section, dict):
                 raise SettingsError(f"{file} must hold one `name: value` on each line under `parameters:`.")
             given |= section
+    return interpret(given, schema, files[-1])
+
+
+def interpret(given: Values, schema: Mapping[str, Any], source: object) -> Values:
+    """`given` has every value as text."""
     faults, values = [], {}
     for name, value in given.items():
         if name not in schema:
@@ -75,7 +80,7 @@ def read(files: Sequence[Path], schema: Mapping[str, Any]) -> Values:
                 faults.append(f"{name} should be {FORMS[schema[name]['type']]}")
     faults += [f"{name} has no value" for name in schema if "default" not in schema[name] and name not in values]
     if faults:
-        raise SettingsError("\n  ".join([f"The parameters in {files[-1]} are not valid:", *faults]))
+        raise SettingsError("\n  ".join([f"The parameters in {source} are not valid:", *faults]))
     return values
 
 
@@ -128,15 +133,15 @@ def with_defaults(given: Values, schema: Mapping[str, Any]) -> Values:
     return {name: given.get(name, declared.get("default")) for name, declared in schema.items()}
 
 
-def settings_of(values: Values) -> Settings:
+def settings_of(values: Values, provider: str = "heat") -> Settings:
     own = {name: value for name, value in values.items() if name in Settings.model_fields}
-    return settings_file.validate(scheduler.chosen(own, values["settings"]))
+    return settings_file.validate(scheduler.chosen(own, values["settings"]) | {"vm_provider": provider})
 
 
-def faults(values: Values) -> Iterator[str]:
+def faults(values: Values, provider: str = "heat") -> Iterator[str]:
     """What the nodes would refuse, found before any is made."""
     for check in (
-        lambda: settings_of(values),
+        lambda: settings_of(values, provider),
         lambda: checked(Cvmfs, {name: values[name] for name in Cvmfs.model_fields}),
         lambda: checked(Software, values | {"packages": []}),  # They are a setting too, and were checked as one.
         lambda: checked(Shares, values),
@@ -157,5 +162,7 @@ def faults(values: Values) -> Iterator[str]:
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=values["cloud_ca_certificate"])
         except (ssl.SSLError, TypeError):
             yield "cloud_ca_certificate must be the certificate's own text, as PEM. Write it as a `|` block."
+    if values.get("compact") and (values["number_of_masters"], values["number_of_loadbalancers"]) != (1, 0):
+        yield "A compact cluster has one standing node. Set number_of_masters to 1, and number_of_loadbalancers to 0."
     if bool(values["application_credential_id"]) != bool(values["application_credential_secret"]):
         yield "Give both application_credential_id and application_credential_secret, or neither."

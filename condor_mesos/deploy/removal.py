@@ -7,8 +7,9 @@ from condor_mesos.cloud.images import Images
 from condor_mesos.cloud.login import Session
 from condor_mesos.cloud.marks import MARK
 from condor_mesos.cloud.project import Project
-from condor_mesos.deploy import progress
-from condor_mesos.deploy.deployment import FORCE, answers, queued_jobs
+from condor_mesos.deploy import access, progress
+from condor_mesos.deploy.deployment import answers, queued_jobs
+from condor_mesos.deploy.draining import FORCE
 from condor_mesos.deploy.progress import Say
 from condor_mesos.errors import CloudError, DeployError
 from condor_mesos.settings.units import count
@@ -18,14 +19,20 @@ TRIES = 3
 NOT_SERVING = ("CREATE_IN_PROGRESS", "CREATE_FAILED", "DELETE_IN_PROGRESS", "DELETE_FAILED")
 
 
-def guard(stack: Stack) -> None:
-    if (stack.state().status not in NOT_SERVING or answers(stack)) and (jobs := queued_jobs(stack)):
+def guard(stack: access.Deployed) -> None:
+    if isinstance(stack, Stack):
+        serving = stack.state().status not in NOT_SERVING
+    else:
+        serving = bool((record := stack.record()) and record.ready)
+    if (serving or answers(stack)) and (jobs := queued_jobs(stack)):
         raise DeployError(f"Refusing: the queue holds {count(jobs, 'job')}. Wait for them, or remove them. {FORCE}")
 
 
-def data_volume(stack: Stack) -> str:
+def data_volume(stack: access.Deployed) -> str:
     """Its id, if the stack has one. After a failed deletion it is no longer among the stack's resources."""
-    made = [volume.id for volume in Project(stack.session).volumes() if volume.marks.get(MARK) == stack.id]
+    if not isinstance(stack, Stack):
+        return volume.id if (volume := stack.volume()) else ""
+    made = [one.id for one in Project(stack.session).volumes() if one.marks.get(MARK) == stack.id]
     return made[0] if made else stack.state().parameters["data_volume_id"]
 
 

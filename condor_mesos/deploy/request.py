@@ -12,8 +12,9 @@ from condor_mesos.cloud import login, marks
 from condor_mesos.cloud.heat.stack import Json, Order, Stack
 from condor_mesos.cloud.login import MissingError
 from condor_mesos.cloud.project import QUOTA_NAMES, Project
-from condor_mesos.deploy import folder, parameters
+from condor_mesos.deploy import folder, logins, parameters
 from condor_mesos.deploy.parameters import Values
+from condor_mesos.deploy.terraform.cluster import Cluster
 from condor_mesos.errors import DeployError
 
 MINUTES_TO_BUILD = 30  # For the cloud's own work, before the nodes' time to boot begins.
@@ -29,6 +30,9 @@ HIDDEN = {
 
 
 class Request:
+    provider = "heat"
+    cluster: Stack | Cluster | None  # The one that has this name already.
+
     def __init__(self, directory: Path, environments: Sequence[Path], name: str, cloud: str | None) -> None:
         if not re.fullmatch(r"[A-Za-z][\w.-]{0,39}", name, re.ASCII):
             raise DeployError("A stack's name is a letter and then up to 39 letters, digits, '.', '_' and '-'.")
@@ -38,15 +42,24 @@ class Request:
         self.given = parameters.read(environments or [directory / folder.ENVIRONMENT], self.schema)
         self.session = login.log_in(cloud)
         self.project, self.stack = Project(self.session), Stack.find(self.session, name)
+        self.cluster = self.stack
         self._metadata: dict[str, Json] = {}
         self.given = self._kept() | self.given
 
     def _kept(self) -> Values:
         """A stack's nodes have their software installed, so a template's new defaults must not choose other."""
         if not (before := self.before):
-            return {}
+            return logins.implied(self.session, self.values)
         image = {} if before["worker_image"] else {"worker_image": ""}
-        return {name: before[name] for name in SOURCES} | image
+        return (
+            {name: before[name] for name in SOURCES}
+            | image
+            | {name: before[name] for name in logins.FROM_LOGIN if before.get(name)}
+        )
+
+    def masters_credential(self) -> str:
+        """Its id, unless one is yet to be made."""
+        return str(self.values["application_credential_id"] or (self.before or {}).get("application_credential_id", ""))
 
     @property
     def values(self) -> Values:
@@ -88,7 +101,7 @@ class Request:
 
     def elastic_use(self) -> Counter[str]:
         """The quota that the stack's elastic VMs have now."""
-        vms = (marks.read(server.marks, self.stack.id) for server in self.project.servers() if self.stack)
+        vms = (marks.read(server.marks, self.cluster.id) for server in self.project.servers() if self.cluster)
         return sum((Counter(dict(zip(QUOTA_NAMES, map(int, vm.uses), strict=True))) for vm in vms if vm), Counter())
 
     def brings_new_code(self) -> bool:
@@ -105,3 +118,11 @@ def ours(stack: Stack) -> Stack:
     if not {"data_volume_id", "cpu_x_wn"} <= stack.state().parameters.keys():
         raise DeployError(f"The stack {stack.name} was not made from our templates. Give another --stack.")
     return stack
+
+
+def named(session: login.Session, name: str) -> Stack | Cluster:
+    if stack := Stack.find(session, name):
+        return ours(stack)
+    if cluster := Cluster.find(session, name):
+        return cluster
+    raise MissingError(f"The project has no stack named {name}, nor such a cluster of Terraform's. Give --stack.")

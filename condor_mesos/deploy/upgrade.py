@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from condor_mesos.cloud import marks
-from condor_mesos.cloud.heat.stack import Stack
 from condor_mesos.deploy import access, deployment
 from condor_mesos.deploy.progress import POLL_SECONDS, Say
 from condor_mesos.errors import CondorMesosError, DeployError
@@ -16,7 +15,7 @@ ELASTIC_AT_ONCE = 4
 LEADER_WITHIN = 120
 
 
-def roll(stack: Stack, identity: Path | None, known_hosts: Path, say: Say) -> None:
+def roll(stack: access.Deployed, identity: Path | None, known_hosts: Path, say: Say) -> None:
     """Agents first, and the leader last, so that a release that fails does so where it matters least."""
     deployment.require_up(nodes := access.nodes(stack))
     schedd, client = access.document(stack, "schedd"), access.api(stack)
@@ -57,7 +56,7 @@ def roll(stack: Stack, identity: Path | None, known_hosts: Path, say: Say) -> No
             )
 
 
-def is_agent(elastic: access.Node, stack: Stack) -> bool:
+def is_agent(elastic: access.Node, stack: access.Deployed) -> bool:
     """An image's builder has nothing to upgrade. The new leader replaces it."""
     vm = elastic.server and marks.read(elastic.server.marks, stack.id)
     return bool(elastic.server) and not (vm and vm.is_builder)

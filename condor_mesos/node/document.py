@@ -16,6 +16,8 @@ from condor_mesos.settings import types as t
 from condor_mesos.settings.file import describe
 
 FILE = Path("/etc/condor-mesos/node.json")
+CLOUD_CA = FILE.with_name("cloud-ca.pem")
+TRUSTED = FILE.with_name("trusted-cas.pem")  # On a master: the system's authorities and the cloud's own.
 
 Role = Literal["master", "agent", "schedd", "balancer"]
 Model = TypeVar("Model", bound=BaseModel)
@@ -31,6 +33,11 @@ class Network(BaseModel):
     public: IPv4Address  # The entry's floating IP, or the entry.
     root_only_addresses: Ranges = ()
 
+    @property
+    def compact(self) -> bool:
+        """The schedd node is also the only master."""
+        return self.schedd in self.masters
+
 
 class Stack(BaseModel):
     """What a master needs to add VMs to its stack."""
@@ -43,6 +50,8 @@ class Stack(BaseModel):
     image: str
     key_name: str
     zone: str = ""
+    volume_zone: str = ""
+    provider: Literal["heat", "nova"] = "heat"  # A cluster that Terraform made has no stack, and uses Nova.
     tags: Annotated[tuple[str, ...], BeforeValidator(t.tidy)] = ()
 
 
@@ -82,6 +91,10 @@ class Document(BaseModel):
             raise SetupError(
                 f"{file} is missing or damaged. Only a stack's nodes have it, from their first boot."
             ) from None
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return ("master", "schedd") if self.role == "master" and self.network.compact else (self.role,)
 
     def secret(self, name: str) -> str:
         return self.secrets[name].get_secret_value()

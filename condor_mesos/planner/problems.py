@@ -9,6 +9,7 @@ class ProblemCode(StrEnum):
     BACKOFF = auto()
     BLACK_HOLE = auto()
     CLOUD = auto()
+    CREDENTIAL = auto()
     DISK_FULL = auto()
     MANY_SILENT = auto()
     IMAGE = auto()

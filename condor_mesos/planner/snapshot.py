@@ -238,6 +238,7 @@ class Cloud:
     boot_times: Mapping[str, float] = field(default_factory=dict)  # By pool: the usual seconds from order to joining.
     faults: Mapping[str, SetupFault] = field(default_factory=dict)  # By VM.
     image_errors: Sequence[str] = ()
+    credential_lapse: float | None = None  # When the masters' application credential ends.
 
 
 class Drain(StrEnum):

@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import socket
+from pathlib import Path
 from typing import Any
 
 import consul
@@ -17,12 +18,14 @@ from condor_mesos.errors import UnavailableError
 from condor_mesos.mesos.operator import Operator
 from condor_mesos.node import consul as consul_node
 from condor_mesos.node import mesos, ports, scheduler, zookeeper
-from condor_mesos.node.document import Document
+from condor_mesos.node.document import CLOUD_CA, TRUSTED, Document
 from condor_mesos.provision import host, software, systemd
 from condor_mesos.provision.systemd import Service
 from condor_mesos.settings import Settings
 from condor_mesos.settings import file as settings_file
 from condor_mesos.settings.file import NODE_SETTINGS
+
+SYSTEM_CAS = Path("/etc/ssl/certs/ca-certificates.crt")
 
 
 def write_settings(document: Document, values: dict[str, Any]) -> None:
@@ -33,6 +36,8 @@ def write_settings(document: Document, values: dict[str, Any]) -> None:
 
 
 def configure(document: Document) -> None:
+    """OpenStack's clients would trust only a list of their own, which lacks what a cloud has put in its images."""
+    host.write(TRUSTED, b"\n".join(file.read_bytes() for file in (SYSTEM_CAS, CLOUD_CA) if file.exists()))
     write_settings(document, scheduler.master_values(document, host.address(document)))
 
 

@@ -44,8 +44,10 @@ def start_dns(_: Document) -> None:
 
 
 def raise_firewall(document: Document) -> None:
-    host.system_account("consul")
-    services = [name for name in ("consul", "dnsmasq", "haproxy") if host.has_account(name)]
+    own = ("consul", "zookeeper", "mesos") if document.role == "master" else ("consul",)
+    for name in own:
+        host.system_account(name)
+    services = [name for name in (*own, "dnsmasq", "haproxy") if host.has_account(name)]
     rules = render("firewall.nft", network=document.network, services=services, ports=ports)
     file, nft = host.write(host.ETC / "firewall.nft", rules), software.program("nft")
     once = {"Type": "oneshot", "RemainAfterExit": "yes", "Restart": "on-failure", "ExecReload": f"{nft} -f {file}"}

@@ -47,11 +47,16 @@ PROGRAMS: dict[str, Callable[[Software], None]] = {
     "the GPU driver": software.install_gpu_support,
 }
 
-Step = tuple[str, Callable[[Document], None]]
+Act = Callable[[Document], None]
+Step = tuple[str, Act]
 Say = Callable[[str], None]
 
 
 def needs(document: Document) -> list[str]:
+    return [*dict.fromkeys(name for role in document.roles for name in needs_of(role, document))]
+
+
+def needs_of(role: Role, document: Document) -> list[str]:
     member = ["the command", "network tools", "Consul"]
     kinds, homes = {mount.type for mount in document.shares.shared_mounts.values()}, document.shares.shared_homes
     clients = {
@@ -61,7 +66,7 @@ def needs(document: Document) -> list[str]:
     }
     folders = [name for name, needed in clients.items() if needed]
     for_jobs, image = ["the tools for jobs", "micromamba", "Apptainer"], document.software.worker_image
-    match document.role:
+    match role:
         case "master":
             return [*member, "ZooKeeper", "Mesos"]
         case "agent":
@@ -76,10 +81,19 @@ def needs(document: Document) -> list[str]:
 
 
 def steps(document: Document) -> list[Step]:
+    """A compact node takes the master's step where both roles have one, and has its firewall before any service."""
+    found: dict[str, Act] = {"raise the firewall": network.raise_firewall} if document.roles[1:] else {}
+    for role in document.roles:
+        for name, act in steps_of(role, document):
+            found.setdefault(name, act)
+    return [*found.items()]
+
+
+def steps_of(role: Role, document: Document) -> list[Step]:
     member: list[Step] = [("start Consul", network.start_consul), ("start DNS", network.start_dns)]
     firewall = "raise the firewall", network.raise_firewall
     software_area = [("set up CVMFS", cvmfs.start_client)] if document.cvmfs.repositories else []
-    match document.role:
+    match role:
         case "master":
             return [
                 ("write the settings", master.configure),
@@ -154,7 +168,7 @@ def alone() -> Iterator[None]:
 
 def read_document(role: Role) -> Document:
     document = Document.read(FILE)
-    if document.role != role:
+    if role not in document.roles:
         raise SetupError(f"This node's role is {document.role}, not {role}.")
     return document
 
@@ -169,7 +183,7 @@ def setup(role: Role, say: Say) -> None:
     document = read_document(role)
     with alone():
         restarts.forbid()
-        if role == ("balancer" if document.network.balancers else "schedd"):
+        if ("balancer" if document.network.balancers else "schedd") in document.roles:
             install(["HAProxy"], document.software, say)  # First, so that the operator can log in if the rest fails.
             with step("start HAProxy", say):
                 balancer.start_haproxy(document)

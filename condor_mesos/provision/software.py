@@ -16,10 +16,7 @@ from condor_mesos.software.download import mirrored
 
 PROGRAMS, UNPACKED = Path("/usr/local/bin"), Path("/opt/condor-mesos/software")
 ZOOKEEPER_JARS = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"
-MICROMAMBA = (
-    "https://conda.anaconda.org/conda-forge/linux-64/micromamba-2.9.0-0.tar.bz2",
-    "8761c382127e6363bd9e0a2451aa3ef90d071a79133f736e2f759a3bf13040dd",
-)
+MICROMAMBA = conda.MICROMAMBA
 JOB_TOOLS = (
     *("build-essential", "gfortran", "pkg-config", "python3-dev", "python3-venv"),
     *("ca-certificates", "curl", "git", "openssh-client", "rsync", "wget"),

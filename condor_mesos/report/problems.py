@@ -1,5 +1,6 @@
 """What is wrong with the pool, each with what the operator can do."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ from condor_mesos.report.records import Report
 from condor_mesos.settings.units import count
 
 NEGOTIATOR_SILENCE = 20
+CREDENTIAL_NOTICE = 14 * 86400
 
 
 def problems(report: Report) -> Iterator[Problem]:
@@ -18,6 +20,7 @@ def problems(report: Report) -> Iterator[Problem]:
     yield from report.plan.problems
     yield from of_agents(report)
     yield from of_setups(report)
+    yield from of_credential(report)
 
 
 def of_services(report: Report) -> Iterator[Problem]:
@@ -71,3 +74,12 @@ def of_setups(report: Report) -> Iterator[Problem]:
     if names := [name for name in faults if not notes.get(name, VmNote()).removed]:
         others = f" and of {count(len(names) - 1, 'other VM')}" if names[1:] else ""
         yield Problem(Code.SETUP, f"The set-up of {names[0]}{others} fails: {faults[names[0]].summary}")
+
+
+def of_credential(report: Report) -> Iterator[Problem]:
+    if (cloud := report.snapshot.cloud) and (lapse := cloud.credential_lapse) and lapse < report.at + CREDENTIAL_NOTICE:
+        yield Problem(
+            Code.CREDENTIAL,
+            f"The masters' application credential is good until {time.strftime('%F %R UTC', time.gmtime(lapse))}, and "
+            "after that no VM is made or deleted. `condor-mesos credential rotate` gives them a new one",
+        )

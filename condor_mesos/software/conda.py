@@ -9,10 +9,15 @@ from pathlib import Path
 from condor_mesos.errors import InstallError
 
 from . import archive
-from .cache import Component, scratch
+from .cache import Component, ensure, scratch
 from .download import download
 from .parallel import in_parallel
 from .sysroot import run
+
+MICROMAMBA = (
+    "https://conda.anaconda.org/conda-forge/linux-64/micromamba-2.9.0-0.tar.bz2",
+    "8761c382127e6363bd9e0a2451aa3ef90d071a79133f736e2f759a3bf13040dd",
+)
 
 
 def pins(lock: Path) -> list[str]:
@@ -41,8 +46,21 @@ def fetched(packages: Sequence[str], folder: Path) -> list[str]:
     return [*in_parallel(fetch, packages)]
 
 
-def create(prefix: Path, packages: Sequence[str], *options: str) -> None:
-    if not (micromamba := shutil.which("micromamba")):
+def packages(name: str, pinned: Sequence[str]) -> Component:
+    """They are in env. A machine with no micromamba gets one for this."""
+
+    def build(folder: Path) -> None:
+        ensure(own := program("micromamba", *MICROMAMBA))
+        (copies := folder / "packages").mkdir()
+        options = ("--offline", "--always-copy")
+        create(folder / "env", fetched(pinned, copies), *options, micromamba=str(own.folder / "bin/micromamba"))
+        shutil.rmtree(copies)
+
+    return Component(name, pinned, build)
+
+
+def create(prefix: Path, packages: Sequence[str], *options: str, micromamba: str | None = None) -> None:
+    if not (micromamba := micromamba or shutil.which("micromamba")):
         raise InstallError(f"{prefix.parent.name} comes from conda-forge. Put `micromamba` on PATH.")
     with scratch(prefix.parent) as work:
         (listing := work / "packages.txt").write_text("\n".join(["@EXPLICIT", *packages, ""]))

@@ -86,6 +86,11 @@ def open_routes(daemon: Daemon) -> flask.Blueprint:
     def agents_document() -> ResponseReturnValue:
         return admission.document_for_agents(daemon.settings, flask.request.headers.get("X-Auth-Token", ""))
 
+    @routes.get("/document/package")
+    def agents_package() -> ResponseReturnValue:
+        token = flask.request.headers.get("X-Auth-Token", "")
+        return admission.package_for_agents(daemon.settings, token), {"Content-Type": "text/plain"}
+
     return routes
 
 

@@ -197,6 +197,15 @@ paths:
       responses:
         "200": {description: The document., content: {application/json: {schema: {type: object}}}}
         "404": {$ref: "#/components/responses/Unknown"}
+  /document/package:
+    get:
+      operationId: package
+      summary: The code for an elastic VM, in a cluster that Terraform made
+      description: Any master answers. The balancers do not pass this on.
+      security: [{}, {agentToken: []}]
+      responses:
+        "200": {description: "A wheel's name, and then its bytes through xz and base64.", content: {text/plain: {schema: {type: string}}}}
+        "404": {$ref: "#/components/responses/Unknown"}
   /metrics:
     get:
       operationId: metrics

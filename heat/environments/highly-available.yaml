@@ -2,9 +2,12 @@
 parameters:
   ssh_key_name:
   server_image:
+  availability_zone:
   # Blank, a private network is made, with a router to external_network. A network named here must be the project's.
   network:
   external_network:
+  # For a network that is made. Blank, the cloud must forward questions about outside names.
+  dns_nameservers:
   floating_ip: true
   # Who may reach ssh, remote submit and the dashboard. Narrow it to your site.
   allowed_cidrs: [0.0.0.0/0]

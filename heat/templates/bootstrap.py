@@ -1,4 +1,4 @@
-"""A node's first program: it reads the node's document from Heat, installs condor-mesos, runs `node setup` and reports.
+"""A node's first program: it reads the node's document, installs condor-mesos, runs `node setup` and reports.
 
     bootstrap.py --start             from user data: run now, and every minute from now on
     bootstrap.py                     one such run, which does nothing if the document is the one last applied
@@ -39,9 +39,11 @@ ETC, VENV = Path("/etc/condor-mesos"), Path("/opt/condor-mesos/venv")  # A link 
 FIRST, CHECKSUM = VENV.with_name("release-first"), "wheel.sha256"
 DOCUMENT, APPLIED, INSTALLED = ETC / "node.json", ETC / "applied.json", ETC / "installed"
 GIVEN, PROGRAM = ETC / "given.json", VENV / "bin/condor-mesos"
+# With no Heat, `tofu apply` writes the first two through ssh, and reads the third.
+HANDED, PACKAGE, REPORT = ETC / "handed.json", ETC / "package.txt", ETC / "report.json"
 JOIN_TOKEN, TOLD = ETC / "join-token", ETC / "told"  # The second exists while the leader may know of a fault.
 UNITS = {
-    "service": "[Unit]\nDescription=Apply this node's document from Heat\nAfter=network-online.target\n"
+    "service": "[Unit]\nDescription=Apply this node's document\nAfter=network-online.target\n"
     f"[Service]\nType=oneshot\nExecStart=/usr/bin/python3 -u {Path(__file__).resolve()}\n"
     "StandardOutput=journal+console\nEnvironment=HOME=/root\n",
     "timer": "[Timer]\nOnActiveSec=0\nOnUnitInactiveSec=60\nAccuracySec=1\n[Install]\nWantedBy=timers.target\n",
@@ -168,11 +170,15 @@ def read(login: Json) -> Json:
     return {key: value for key, value in metadata.items() if key not in ("deployments", "os-collect-config")}
 
 
+def ask_as_agent(document: Json, path: str) -> Iterator[bytes]:
+    token = hmac.new(document["secrets"]["agent"].encode(), b"document", "sha256").hexdigest()
+    return ask_masters(document, path, {"X-Auth-Token": token})
+
+
 def follow() -> Json:
     """An elastic agent's document, from the first master that answers. If none does, it is the last one known."""
     known: Json = json.loads(GIVEN.read_text())
-    token = hmac.new(known["secrets"]["agent"].encode(), b"document", "sha256").hexdigest()
-    for answer in ask_masters(known, "/document", {"X-Auth-Token": token}):
+    for answer in ask_as_agent(known, "/document"):
         with contextlib.suppress(OSError, ValueError):
             latest: Json = known | json.loads(answer)
             if latest != known:
@@ -240,8 +246,16 @@ def unpack(package: str) -> Wheel | None:
 
 
 def code(document: Json, url: str) -> Wheel | None:
-    """The wheel at this URL, or else the stack's own."""
-    return download(url, document["software"].get("proxy", "")) if url else unpack(read(document["code"])["package"])
+    """The wheel at this URL, or else the cluster's own."""
+    if url:
+        return download(url, document["software"].get("proxy", ""))
+    if "password" in document["code"]:
+        return unpack(read(document["code"])["package"])
+    if HANDED.exists():
+        return unpack(PACKAGE.read_text())
+    for answer in ask_as_agent(document, "/document/package"):
+        return unpack(answer.decode())
+    raise NetworkError("no master gives out the code")
 
 
 def holds(release: Path, wheel: Wheel) -> bool:
@@ -330,10 +344,10 @@ def apply(document: Json) -> None:
 
 
 def refresh() -> None:
-    """An elastic agent reports to the leader, and any other node to Heat."""
-    name, elastic = node_name(), GIVEN.exists()
-    login = {} if elastic else json.loads((ETC / "login.json").read_text())
-    document = follow() if elastic else read(login)
+    """A node reports to where its document comes from: the masters, `tofu apply` or Heat."""
+    name, elastic, handed = node_name(), GIVEN.exists(), HANDED.exists()
+    login = {} if elastic or handed else json.loads((ETC / "login.json").read_text())
+    document = follow() if elastic else json.loads(HANDED.read_text()) if handed else read(login)
     if APPLIED.exists() and APPLIED.read_text() == json.dumps(document):
         tell("")
         return
@@ -342,8 +356,12 @@ def refresh() -> None:
         signal = {"id": name, "status": status, "reason": f"{name}: {reason}"}
         if elastic:
             tell(reason if status == "FAILURE" else "")
+        elif handed:
+            REPORT.touch(0o600)
+            REPORT.write_text(json.dumps(signal | {"update_id": document["update_id"]}))
         else:
-            ask_heat(login | json.loads(document["reports"]), "reports/signal", signal)
+            keystone = {key: login.get(key) for key in ("auth_url", "region_name")}
+            ask_heat(login | json.loads(document["reports"]) | keystone, "reports/signal", signal)
 
     APPLIED.unlink(missing_ok=True)
     try:
@@ -373,7 +391,7 @@ def build() -> None:
     headers = {"Authorization": f"Bearer {JOIN_TOKEN.read_text()}", "Content-Type": "text/plain"}
     try:
         route_apt(software := document["software"])
-        install_first(unpack((ETC / "package.txt").read_text()), software["pip_index_url"], software)
+        install_first(unpack(PACKAGE.read_text()), software["pip_index_url"], software)
         shutil.copy(GIVEN, DOCUMENT)
         node("build")
         route_apt(DIRECTLY)

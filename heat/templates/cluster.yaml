@@ -10,11 +10,11 @@ parameter_groups:
   - label: Network
     parameters: [network, subnet, network_cidr, dns_nameservers, external_network, floating_ip, root_only_addresses]
   - label: Machines
-    parameters: [server_image, number_of_masters, master_flavor, number_of_slaves, slave_flavor, schedd_flavor,
+    parameters: [server_image, compact, number_of_masters, master_flavor, number_of_slaves, slave_flavor, schedd_flavor,
                  number_of_loadbalancers, loadbalancer_flavor, availability_zone, availability_zones, anti_affinity,
                  tags, boot_timeout]
   - label: Volumes
-    parameters: [data_volume_size, data_volume_id, root_volume_size, scratch_volume_size]
+    parameters: [data_volume_size, data_volume_id, root_volume_size, scratch_volume_size, volume_zone]
   - label: Workers
     parameters: [cpu_x_wn, ram_x_wn, docker_cpu_x_wn, docker_ram_x_wn, number_of_wn_instances, max_workers,
                  worker_idle_timeout, job_lease, worker_image, settings]
@@ -29,7 +29,7 @@ parameter_groups:
                  ams_repo_public_key, ams_repo_public_key_url]
   - label: Software
     parameters: [packages, mirror, proxy, pip_index_url, mesos_source, condor_source, consul_source, package_sources,
-                 package_url, cloud_ca_certificate, update_id]
+                 package_url, cloud_auth_url, cloud_region, cloud_ca_certificate, update_id]
 
 parameters:
   ssh_key_name:
@@ -102,6 +102,11 @@ parameters:
     type: string
     description: A Debian 12, Debian 13 or Ubuntu 24.04 cloud image, or one prebuilt from it.
     constraints: [custom_constraint: glance.image]
+  compact:
+    type: boolean
+    description: Whether the schedd node is also the only master. It needs 2 cores and 4 GB, and no balancers.
+    default: false
+    tags: [fixed]
   number_of_masters:
     type: number
     description: With 3 or 5, the cluster goes on starting workers after the loss of 1 or 2.
@@ -183,6 +188,12 @@ parameters:
     description: GB of a volume for each fixed agent's images and running jobs. With 0, they use its flavor's ephemeral disk, or else its root disk.
     default: 0
     constraints: [range: {min: 0, max: 1000000}]
+  volume_zone:
+    type: string
+    description: Cinder's zone for the data volume and scratch volumes. Blank, `deploy` takes availability_zone if Cinder has it.
+    default: ""
+    tags: [fixed]
+    immutable: true  # Heat would replace the data volume.
 
   cpu_x_wn:
     type: string
@@ -366,9 +377,17 @@ parameters:
     type: string
     description: An index of Python packages, to use instead of PyPI and of the one in `mirror`.
     default: ""
+  cloud_auth_url:
+    type: string
+    description: Keystone's address for the nodes. Blank, `deploy` gives that of your login, and Heat alone its own.
+    default: ""
+  cloud_region:
+    type: string
+    description: The region for the nodes. Blank, `deploy` gives that of your login, and Heat alone its own.
+    default: ""
   cloud_ca_certificate:
     type: string
-    description: The CA of the cloud's own API as PEM, if the image does not trust it.
+    description: The CA of the cloud's own API as PEM, if the image does not trust it. Blank, `deploy` gives that of your login.
     default: ""
     tags: [fixed]
   update_id:
@@ -382,6 +401,8 @@ conditions:
   any_subnet: {equals: [{get_param: subnet}, ""]}
   floating: {get_param: floating_ip}
   balanced: {not: {equals: [{get_param: number_of_loadbalancers}, 0]}}
+  compact: {get_param: compact}
+  separate_master: {not: compact}
   three_masters: {not: {equals: [{get_param: number_of_masters}, 1]}}
   five_masters: {equals: [{get_param: number_of_masters}, 5]}
   new_volume: {equals: [{get_param: data_volume_id}, ""]}
@@ -389,6 +410,9 @@ conditions:
   no_scratch: {equals: [{get_param: scratch_volume_size}, 0]}
   shared_flavor: {equals: [{get_param: schedd_flavor}, ""]}
   generated_password: {equals: [{get_param: marathon_password}, ""]}
+  zoned_volumes: {not: {equals: [{get_param: volume_zone}, ""]}}
+  own_keystone: {not: {equals: [{get_param: cloud_auth_url}, ""]}}
+  own_region: {not: {equals: [{get_param: cloud_region}, ""]}}
 
 resources:
   # Heat pauses for a second before each resource that depends on nothing.
@@ -534,8 +558,10 @@ resources:
         list_concat:
           - [get_resource: member_group, get_resource: schedd_group]
           - {if: [balanced, [], [get_resource: entry_group]]}
+          - {if: [compact, [get_resource: master_group], []]}
   master-0-port: &master_port
     type: OS::Neutron::Port
+    condition: separate_master
     depends_on: router_interface
     properties: {<<: *port, security_groups: [get_resource: member_group, get_resource: master_group]}
   master-1-port: {<<: *master_port, condition: three_masters}
@@ -558,6 +584,7 @@ resources:
       name: {list_join: ["-", [get_param: OS::stack_name, data]]}
       description: The queue and the homes of a condor-mesos cluster
       size: {get_param: data_volume_size}
+      availability_zone: {if: [zoned_volumes, {get_param: volume_zone}]}
       metadata: {condor-mesos: {get_param: OS::stack_id}}
 
   # ---- Derived values
@@ -595,7 +622,7 @@ resources:
               - if: [balanced, {get_attr: [balancer-0-port, fixed_ips]}]
               - if: [balanced, {get_attr: [balancer-1-port, fixed_ips]}]
             masters:
-              - get_attr: [master-0-port, fixed_ips]
+              - if: [compact, {get_attr: [schedd-port, fixed_ips]}, {get_attr: [master-0-port, fixed_ips]}]
               - if: [three_masters, {get_attr: [master-1-port, fixed_ips]}]
               - if: [three_masters, {get_attr: [master-2-port, fixed_ips]}]
               - if: [five_masters, {get_attr: [master-3-port, fixed_ips]}]
@@ -619,7 +646,12 @@ resources:
       <<: &common
         format: 1
         update_id: {get_param: update_id}  # Heat rewrites metadata for a changed parameter, but not for an attribute.
-        code: {get_attr: [code, os_collect_config, heat]}
+        code:
+          map_merge:
+            - get_attr: [code, os_collect_config, heat]
+            - &keystone  # Heat's own choice may be an address that only the cloud's services reach.
+              auth_url: {if: [own_keystone, {get_param: cloud_auth_url}]}
+              region_name: {if: [own_region, {get_param: cloud_region}]}
         reports: {get_attr: [reports, signal]}
         admin_user: {get_param: admin_user}
         network:
@@ -662,6 +694,11 @@ resources:
         consul_admin: {get_attr: [consul_admin_secret, value]}
         consul_member: {get_attr: [consul_member_secret, value]}
         signing: {get_attr: [signing_secret, value]}
+        tls_seed: {if: [compact, {get_attr: [tls_secret, value]}]}
+        tls_certificate: {if: [compact, {get_param: tls_certificate}]}
+      data_volume:
+        if: [compact, &data_volume {if: [new_volume, {get_resource: data_volume}, {get_param: data_volume_id}]}]
+      data_volume_size: {if: [compact, {get_param: data_volume_size}]}
       settings:
         <<: &schedd_settings
           job_lease: {get_param: job_lease}
@@ -697,6 +734,7 @@ resources:
         image: {get_param: server_image}
         key_name: {get_param: ssh_key_name}
         zone: {get_param: availability_zone}
+        volume_zone: {get_param: volume_zone}
         tags: {get_param: tags}
   agent_document:
     <<: *document
@@ -719,7 +757,7 @@ resources:
         tls_seed: {if: [balanced, "", {get_attr: [tls_secret, value]}]}
         tls_certificate: {if: [balanced, "", {get_param: tls_certificate}]}
       settings: *schedd_settings
-      data_volume: &data_volume {if: [new_volume, {get_resource: data_volume}, {get_param: data_volume_id}]}
+      data_volume: *data_volume
       data_volume_size: {get_param: data_volume_size}
   balancer_document:
     <<: *document
@@ -763,7 +801,8 @@ resources:
 
   master-0: &master
     type: OS::Nova::Server
-    depends_on:  # So that it is deleted before the VMs that it makes.
+    condition: separate_master
+    depends_on: &after_groups  # So that it is deleted before the VMs that it makes.
       [elastic_agents, elastic_agents-1, elastic_agents-2, elastic_agents-3, elastic_agents-4, elastic_agents-5,
        elastic_agents-6, elastic_agents-7, elastic_agents-8, elastic_agents-9, elastic_agents-10, elastic_agents-11,
        elastic_agents-12, elastic_agents-13, elastic_agents-14]
@@ -799,7 +838,8 @@ resources:
                 - &bootstrap {path: /opt/condor-mesos/bootstrap.py, content: {get_file: bootstrap.py}}
                 - &cloud_ca {path: /etc/condor-mesos/cloud-ca.pem, content: {get_param: cloud_ca_certificate}}
                 - <<: &login {path: /etc/condor-mesos/login.json, permissions: "0600"}
-                  content: {list_join: ["", [get_attr: [master_document, os_collect_config, heat]]]}
+                  content: &master_login
+                    list_join: ["", [map_merge: [get_attr: [master_document, os_collect_config, heat], *keystone]]]
   master-1:
     <<: *master
     condition: three_masters
@@ -858,7 +898,9 @@ resources:
               write_files:
                 - *bootstrap
                 - *cloud_ca
-                - {<<: *login, content: {list_join: ["", [get_attr: [balancer_document, os_collect_config, heat]]]}}
+                - <<: *login
+                  content:
+                    list_join: ["", [map_merge: [get_attr: [balancer_document, os_collect_config, heat], *keystone]]]
   balancer-1:
     <<: *balancer
     properties:
@@ -870,6 +912,7 @@ resources:
 
   schedd:
     type: OS::Nova::Server
+    depends_on: *after_groups  # In a compact cluster it is the master.
     properties:
       <<: *server
       name: {list_join: ["-", [get_param: OS::stack_name, schedd]]}
@@ -885,7 +928,12 @@ resources:
               write_files:
                 - *bootstrap
                 - *cloud_ca
-                - {<<: *login, content: {list_join: ["", [get_attr: [schedd_document, os_collect_config, heat]]]}}
+                - <<: *login
+                  content:
+                    if:
+                      - compact
+                      - *master_login
+                      - list_join: ["", [map_merge: [get_attr: [schedd_document, os_collect_config, heat], *keystone]]]
   data_attachment:
     type: OS::Cinder::VolumeAttachment
     properties: {instance_uuid: {get_resource: schedd}, volume_id: *data_volume}
@@ -916,10 +964,12 @@ resources:
                         - *bootstrap
                         - *cloud_ca
                         - <<: *login
-                          content: {list_join: ["", [get_attr: [agent_document, os_collect_config, heat]]]}
+                          content:
+                            list_join:
+                              ["", [map_merge: [get_attr: [agent_document, os_collect_config, heat], *keystone]]]
                         - {path: /etc/condor-mesos/scratch-volume, content: {if: [no_scratch, "", <scratch>]}}
           - type: scratch_agent.yaml
-            properties: {agent: *agent, size: {get_param: scratch_volume_size}}
+            properties: {agent: *agent, size: {get_param: scratch_volume_size}, zone: {get_param: volume_zone}}
 
   nodes_ready:
     type: OS::Heat::WaitCondition
@@ -931,7 +981,10 @@ resources:
       count:
         yaql:
           expression: $.data.sum() + 1
-          data: [get_param: number_of_masters, get_param: number_of_loadbalancers, get_param: number_of_slaves]
+          data:
+            - if: [compact, 0, {get_param: number_of_masters}]
+            - get_param: number_of_loadbalancers
+            - get_param: number_of_slaves
 
 outputs:
   login:

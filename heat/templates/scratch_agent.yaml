@@ -5,14 +5,16 @@ description: A fixed agent of cluster.yaml, with a volume for its images and run
 parameters:
   agent: {type: json, hidden: true, description: The server's properties.}
   size: {type: number, description: The volume's size in GB.}
+  zone: {type: string, default: "", description: The volume's zone.}
 
 conditions:
   flavor_disk: {not: {equals: [{get_param: [agent, image]}, ""]}}
+  zoned: {not: {equals: [{get_param: zone}, ""]}}
 
 resources:
   volume:
     type: OS::Cinder::Volume
-    properties: {size: {get_param: size}}
+    properties: {size: {get_param: size}, availability_zone: {if: [zoned, {get_param: zone}]}}
   server:
     type: OS::Nova::Server
     properties:

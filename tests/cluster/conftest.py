@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster import image
+from tests.cluster import image, terraform
 from tests.cluster.rig import horizon
 from tests.cluster.rig.cloud import Cloud
 from tests.cluster.site import Site
@@ -22,6 +22,7 @@ def started_cloud(request, tmp_path_factory):
     require(os.geteuid() == 0, "needs root, for the namespaces of a cloud and its nodes")
     if any(item.path.name == "test_horizon.py" for item in request.session.items):
         horizon.prepare()
+    terraform.tools()
     running = os.environ.get("TEST_CLOUD")
     cloud = Cloud.attach(running) if running else Cloud.start(tmp_path_factory.mktemp("cloud"), image.prebuilt())
     yield cloud

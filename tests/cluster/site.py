@@ -40,7 +40,22 @@ class Site:
             "XDG_CONFIG_HOME": str(self.folder / "config"),
         }
         self.environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{self.environment['PATH']}"
+        self.begin()
+
+    def begin(self):
         output(self.cli("init", "."))
+
+    def by_credential(self, **options):
+        """The environment with a new, restricted application credential as its only login."""
+        made = self.sdk.identity.create_application_credential(
+            self.sdk.current_user_id, secrets.token_hex(4), **options
+        )
+        return {name: value for name, value in self.environment.items() if not name.startswith("OS_")} | {
+            "OS_AUTH_URL": self.environment["OS_AUTH_URL"],
+            "OS_AUTH_TYPE": "v3applicationcredential",
+            "OS_APPLICATION_CREDENTIAL_ID": made.id,
+            "OS_APPLICATION_CREDENTIAL_SECRET": made.secret,
+        }
 
     def run(self, *command, **options):
         options = {"env": self.environment, "cwd": self.folder, "capture_output": True, "text": True} | options

@@ -42,13 +42,7 @@ def test_a_failed_boot_step_ends_the_creation_early_and_names_the_node_the_step_
 
 def test_check_names_every_problem_before_anything_is_created(site, small_quota):
     before = site.inventory()
-    credential = site.sdk.identity.create_application_credential(site.sdk.current_user_id, "mine")
-    login = {name: value for name, value in site.environment.items() if not name.startswith("OS_")} | {
-        "OS_AUTH_URL": site.environment["OS_AUTH_URL"],
-        "OS_AUTH_TYPE": "v3applicationcredential",
-        "OS_APPLICATION_CREDENTIAL_ID": credential.id,
-        "OS_APPLICATION_CREDENTIAL_SECRET": credential.secret,
-    }
+    login = site.by_credential()
     site.set(
         ssh_key_name="lost",
         server_image="ubuntu-16.04",
@@ -59,7 +53,7 @@ def test_check_names_every_problem_before_anything_is_created(site, small_quota)
         availability_zone="moon",
         pools={"big": {"flavor": "m1.large", "max": 30}},
     )
-    problems = json.loads(site.cli("check", "--json", env=login).stdout)["problems"]
+    found = json.loads(site.cli("check", "--json", env=login).stdout)
     expected = (
         "The login is an application credential",
         "ssh_key_name is 'lost', which the project does not have. Choose one of: test.",
@@ -68,13 +62,17 @@ def test_check_names_every_problem_before_anything_is_created(site, small_quota)
         "slave_flavor is diskless, whose machines would have a root disk of 0 GB",
         "availability_zone is 'moon'",
         "The network shared is not the project's",
-        "With its pools at their max, the cluster needs 136 cores, and the quota leaves 20 of 20",
         "The cluster needs 3 members in a server group",
-        "With its pools at their max, the cluster needs 41 ports",
     )
-    assert [problem[: len(start)] for problem, start in zip(problems, expected, strict=True)] == list(expected)
+    assert [problem[: len(start)] for problem, start in zip(found["problems"], expected, strict=True)] == list(expected)
+    for shortage in ("136 cores, and the quota leaves 20 of 20", "41 ports"):
+        assert f"With its pools at their max, the cluster needs {shortage}" in " ".join(found["warnings"])
     assert "Nothing was changed" in refusal(site.cli("deploy"))
-    assert (site.stack(), site.inventory(), site.credentials()) == (None, before, [credential.id])
+    assert (site.stack(), site.inventory(), site.credentials()) == (
+        None,
+        before,
+        [login["OS_APPLICATION_CREDENTIAL_ID"]],
+    )
 
 
 def test_a_faulty_value_brings_no_false_warning(site):
@@ -97,7 +95,7 @@ def test_the_commands_log_in_as_the_openstack_command_does(site):
     assert "no stack named" in refusal(site.cli("destroy"))
 
 
-@pytest.mark.parametrize("example", ["minimal", "highly-available", "cvmfs", "elastic", "mixed"])
+@pytest.mark.parametrize("example", ["minimal", "highly-available", "cvmfs", "elastic", "mixed", "compact"])
 def test_an_example_passes_the_checks_once_it_has_an_image(site, example):
     output(site.cli("init", example, f"--example={example}"))
     assert "server_image has no value" in refusal(site.cli("check", example))

@@ -25,12 +25,13 @@ def init(tmp_path, monkeypatch):
                 raise CloudError("There is no login.")
 
         listed = [SimpleNamespace(name=name) for name in cloud_images or ()]
-        fake = SimpleNamespace(key_pairs=lambda: ["key"], images=lambda: listed, networks=list)
+        fake = SimpleNamespace(key_pairs=lambda: ["key"], images=lambda: listed, networks=list, quota=dict)
+        vars(fake).update(dict.fromkeys(("routed_networks", "name_servers", "zones", "volume_zones"), list))
         monkeypatch.setattr(login, "log_in", log_in)
         monkeypatch.setattr(project, "Project", lambda _: fake)
         if lines:
             (tmp_path / folder.ENVIRONMENT).write_text("\n  ".join(["parameters:", *lines]) + "\n", "utf-8")
-        result = CliRunner().invoke(main, ["init", str(tmp_path), "--example", example])
+        result = CliRunner().invoke(main, ["init", str(tmp_path), "--heat", "--example", example])
         assert result.exit_code == 0, result.output
         return result
 

@@ -148,7 +148,18 @@ def cloud(tmp_path, monkeypatch):
     made, sdk = Cloud(tmp_path), mock.MagicMock()
     sdk.identity.create_application_credential = made.make_credential
     sdk.compute.servers.return_value = [SimpleNamespace(id="0", name="", status="ACTIVE", addresses={}, metadata={})]
-    made.session = SimpleNamespace(heat=made, sdk=sdk, by_credential=False, user_id="", project_id="", region="")
+    made.session = SimpleNamespace(
+        heat=made,
+        sdk=sdk,
+        by_credential=False,
+        has_heat=True,
+        auth_url="",
+        ca_file=None,
+        credential=("", ""),
+        user_id="",
+        project_id="",
+        region="",
+    )
     monkeypatch.setattr(login, "log_in", lambda _: made.session)
     monkeypatch.setattr(checks, "check", lambda _: checks.Findings([], []))
     monkeypatch.setattr(access, "api", made.api)

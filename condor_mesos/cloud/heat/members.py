@@ -39,7 +39,13 @@ def resources(vm: Vm, spec: ServerSpec, document: Document) -> dict[str, Json]:
         disks[0] |= {"boot_index": 0, "delete_on_termination": True}
     if pool.scratch_volume_size:
         volume = {"get_resource": vm.name + SCRATCH}
-        parts[vm.name + SCRATCH] = resource("OS::Cinder::Volume", {"size": pool.scratch_volume_size // 1024})
+        scratch = {
+            "size": pool.scratch_volume_size // 1024,
+            "availability_zone": spec.volume_zone(vm, stack.volume_zone),
+        }
+        parts[vm.name + SCRATCH] = resource(
+            "OS::Cinder::Volume", {key: value for key, value in scratch.items() if value}
+        )
         disks += [{"volume_id": volume, "boot_index": -1}]
         user_data = {"str_replace": {"template": user_data, "params": {joining.SCRATCH: volume}}}
     server |= {

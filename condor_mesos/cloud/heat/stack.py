@@ -50,6 +50,8 @@ class Stack:
 
     @classmethod
     def find(cls, session: Session, name: str) -> Self | None:
+        if not session.has_heat:
+            return None
         with asking("list the stacks"):
             found = [stack for stack in session.heat.stacks.list(filters={"name": name}) if stack.stack_name == name]
         return cls(session, name, found[0].id) if found else None

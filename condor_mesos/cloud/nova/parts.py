@@ -49,6 +49,7 @@ class Parts:
             name=f"{self._stack.name}-{vm.name}",
             size=spec.pool.scratch_volume_size // 1024,
             metadata={marks.MARK: self._stack.id, PORT: port},
+            availability_zone=spec.volume_zone(vm, self._stack.volume_zone) or None,
         )
         deadline = time.monotonic() + VOLUME_SECONDS
         while volume.status == "creating" and time.monotonic() < deadline:

@@ -1,6 +1,7 @@
 """Letting a new VM in, telling it of changes, and hearing of its faults."""
 
 import hmac
+from pathlib import Path
 from typing import Any
 
 from condor_mesos.errors import UnknownNameError
@@ -52,3 +53,11 @@ def document_for_agents(settings: Settings, token: str) -> dict[str, Any]:
         if hmac.compare_digest(token.encode(), joining.document_token(document).encode()):
             return joining.common_document(document)
     raise UnknownNameError("no agent has that token")
+
+
+def package_for_agents(settings: Settings, token: str) -> str:
+    """Our code, which in a cluster with no Heat has no other way to an elastic VM."""
+    document_for_agents(settings, token)
+    if not (file := Path(settings.cluster_document or "").with_name("package.txt")).exists():
+        raise UnknownNameError("the stack has the code")
+    return file.read_text()

@@ -1,5 +1,6 @@
 """The slow calls to the cloud: it logs in, runs the reconciler, and says when to do so again."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,7 +10,7 @@ from condor_mesos.cloud.provider import LoginError, Provider
 from condor_mesos.cloud.retries import RetryPolicy
 from condor_mesos.errors import Advice, CloudError, CondorMesosError, DeposedError
 from condor_mesos.node import building
-from condor_mesos.node.document import Document
+from condor_mesos.node.document import TRUSTED, Document
 from condor_mesos.planner.resources import Quota
 from condor_mesos.planner.snapshot import Cloud
 from condor_mesos.scheduler import events
@@ -22,7 +23,7 @@ from condor_mesos.settings import Settings
 BUSY_PAUSE, QUIET_PAUSE, LONGEST_PAUSE = 2, 15, 180
 LONGEST_BACK_OFF = 60
 SLOW_FACTOR = 2  # A cloud that is slow to answer is asked less often.
-NO_STACK = "Elastic pools need a cluster that our Heat templates made, and this one has no cluster_document."
+NO_STACK = "Elastic pools need a cluster that our templates made, and this one has no cluster_document."
 NO_CREDENTIAL = Advice("The stack has no application credential", "`condor-mesos credential rotate` gives it one")
 
 Post = Callable[[events.Event], None]
@@ -46,6 +47,7 @@ class CloudWork:
         self._listed: events.VmsListed | None = None  # Unless the last round failed.
         self._open: tuple[Document, Provider] | None = None
         self._retry_at, self._back_off = 0.0, 0.0
+        self._lapse: float | None = None
         self._last: tuple[Cloud, float] = Cloud(), 0  # What the last round found, and the pause after it.
 
     def __call__(self, desired: DesiredVms) -> float:
@@ -59,7 +61,8 @@ class CloudWork:
             return self._fail(error) if desired.pools or not isinstance(error, NotElasticError) else RETRY_PAUSE
         pause = max(self._pause(listed, desired), SLOW_FACTOR * (time.time() - began))
         self._back_off, self._retry_at = 0, time.time() + self._retries.pause
-        self._post(replace(listed, cloud=replace(listed.cloud, fresh_until=listed.cloud.fresh_until + pause)))
+        cloud = replace(listed.cloud, fresh_until=listed.cloud.fresh_until + pause, credential_lapse=self._lapse)
+        self._post(replace(listed, cloud=cloud))
         return pause
 
     def _sync(self, desired: DesiredVms, now: float) -> events.VmsListed:
@@ -110,8 +113,13 @@ class CloudWork:
         from condor_mesos.cloud import login
         from condor_mesos.cloud.heat.provider import HeatProvider
         from condor_mesos.cloud.nova.provider import NovaProvider
+        from condor_mesos.cloud.project import Project
 
-        session = login.as_master(document, cloud_ca(self._settings), self._retries)
+        trusted = Path(self._settings.cluster_document or "").with_name(TRUSTED.name)
+        session = login.as_master(document, trusted if trusted.exists() else cloud_ca(self._settings), self._retries)
+        self._lapse = None
+        with contextlib.suppress(CloudError):  # A cloud that will not say can still make VMs.
+            self._lapse = Project(session).credential_lapse(session.credential[0])
         if self._settings.vm_provider == "nova":
             return NovaProvider(session, document, self._check_lock)
         return HeatProvider(session, document)

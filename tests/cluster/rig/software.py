@@ -12,7 +12,7 @@ from .plane import launch
 
 PACKAGES = (
     *("mariadb-server-core", "systemd-container", "mmdebstrap", "debian-archive-keyring"),
-    *("nftables", "iproute2", "openssh-client"),
+    *("nftables", "iproute2", "openssh-client", "openssl"),
 )
 LOCK = Path(__file__).with_name("openstack.lock")
 UV = "uv==0.13.15"

@@ -1,5 +1,7 @@
 """The services' configuration. Policies and limits are OpenStack's defaults."""
 
+import subprocess
+
 from .layout import ADDRESS, AUTH_URL, HOME, PORTS, SERVICES, URLS
 
 DATABASES = (*SERVICES, "nova_api", "nova_cell0")
@@ -11,11 +13,21 @@ LOGIN = {
     "user_domain_id": "default",
 }
 SERVICE = LOGIN | {"project_name": "admin", "project_domain_id": "default"}
+FOLDERS = {"volume_driver": "plane.cinder_driver.FolderDriver", "target_helper": "fake"}
 NOVA_POLICY = "etc/nova-policy.yaml"  # In the cloud's folder. Nova reads it again whenever it is newer.
 REQUESTS = "log/requests"  # It gets a byte for each request to a service, from another service too.
+ZONES = ("north", "south")  # Cinder has these beside `nova`. A test that wants them in Nova makes aggregates.
+# Each service also listens with TLS, this far above its port. The catalog has those addresses only if a test says so.
+TLS_OFFSET, AUTHORITY, CERTIFICATE = 10_000, "etc/authority.pem", "etc/services.pem"
 NEVER = 2_000_000
 # No service dies alone here, so heartbeats and audits would only use the processor.
 QUIET = {"report_interval": 3600, "service_down_time": NEVER}
+MAKE_CERTIFICATES = f"""
+new="openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc"
+$new -subj /CN=authority -addext keyUsage=keyCertSign -keyout etc/authority.key -out {AUTHORITY}
+$new -subj /CN=services -addext subjectAltName=IP:{ADDRESS} -addext basicConstraints=CA:FALSE \\
+    -CA {AUTHORITY} -CAkey etc/authority.key -keyout - >{CERTIFICATE}
+"""
 
 
 def database(name):
@@ -42,6 +54,7 @@ def write(venv):
             lines += [f"[{section}]", *(f"{key} = {value}" for key, value in options.items())]
         path(name).write_text("\n".join(lines) + "\n")
     (HOME / "etc/glance-api.conf").write_text(path("glance").read_text())
+    subprocess.run(["sh", "-ec", MAKE_CERTIFICATES], cwd=HOME, check=True, capture_output=True)
     (HOME / NOVA_POLICY).write_text("{}")
     (HOME / "etc/init.sql").write_text(
         "".join(f"CREATE DATABASE IF NOT EXISTS {name} CHARACTER SET utf8;\n" for name in DATABASES)
@@ -89,7 +102,8 @@ def _own_sections(etc):
             "api_database": {"connection": database("nova_api"), "max_pool_size": 50},
             "oslo_policy": {"policy_file": HOME / NOVA_POLICY},
             "vnc": {"enabled": False},
-            **dict.fromkeys(("placement", "neutron", "cinder"), SERVICE),
+            **dict.fromkeys(("placement", "neutron"), SERVICE),
+            "cinder": SERVICE | {"cross_az_attach": False},
             "service_user": SERVICE | {"send_service_user_token": True},
         },
         "neutron": {
@@ -125,10 +139,11 @@ def _own_sections(etc):
             | {
                 "api_paste_config": etc / "cinder/api-paste.ini",
                 "my_ip": ADDRESS,
-                "enabled_backends": "folders",
+                "enabled_backends": ",".join(("folders", *ZONES)),
                 "scheduler_driver_init_wait_time": 1,
             },
-            "folders": {"volume_driver": "plane.cinder_driver.FolderDriver", "target_helper": "fake"},
+            "folders": FOLDERS,
+            **{zone: FOLDERS | {"backend_availability_zone": zone} for zone in ZONES},
             "nova": SERVICE,
         },
     }

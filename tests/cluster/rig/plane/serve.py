@@ -11,6 +11,7 @@ import threading
 import traceback
 from importlib import import_module
 
+from cheroot.ssl.builtin import BuiltinSSLAdapter
 from cheroot.wsgi import Server
 
 from . import config, launch
@@ -42,6 +43,9 @@ def listen(app, name):
         os.write(tally, b".")
         return app(*request)
 
+    secure = Server((ADDRESS, PORTS[name] + config.TLS_OFFSET), counting, request_queue_size=512, timeout=1800)
+    secure.ssl_adapter = BuiltinSSLAdapter(str(HOME / config.CERTIFICATE), None)
+    threading.Thread(target=secure.start, daemon=True).start()
     Server((ADDRESS, PORTS[name]), counting, numthreads=48, request_queue_size=512, timeout=1800).start()
 
 
@@ -116,12 +120,14 @@ def cinder():
     from cinder import service
 
     service.Service.create(binary="cinder-scheduler").start()
-    service.Service.create(host="cinder@folders", service_name="folders", binary="cinder-volume").start()
+    for backend in ("folders", *config.ZONES):
+        service.Service.create(host=f"cinder@{backend}", service_name=backend, binary="cinder-volume").start()
     return app
 
 
 def main(name):
     sys.argv = [name, "--config-file", str(config.path(name))]
+    os.environ["REQUESTS_CA_BUNDLE"] = str(HOME / config.AUTHORITY)
     serialize_parsing()
     # What a service loads at its start stays for good, and the collector need not look through it.
     gc.disable()

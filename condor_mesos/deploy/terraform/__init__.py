@@ -1,0 +1,1 @@
+"""Clusters that the Terraform module makes, for clouds and logins with which Heat cannot be used."""

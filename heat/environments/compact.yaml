@@ -1,0 +1,25 @@
+# One small VM stays up, as master and schedd node at once. Agents come when jobs wait, and go when they fall idle.
+parameters:
+  ssh_key_name:
+  server_image:
+  availability_zone:
+  # Blank, a private network is made, with a router to external_network.
+  network:
+  external_network:
+  # For a network that is made. Blank, the cloud must forward questions about outside names.
+  dns_nameservers:
+  floating_ip: false
+  # Who may reach ssh, remote submit and the dashboard. Narrow it to your site.
+  allowed_cidrs: [0.0.0.0/0]
+
+  compact: true
+  number_of_loadbalancers: 0
+  number_of_slaves: 0
+  # It needs 2 cores and 4 GB.
+  schedd_flavor: m1.medium
+  data_volume_size: 50
+
+  pools:
+    cpu: {flavor: m1.large, max: 10}
+
+  cvmfs_repositories: []

@@ -1,0 +1,19 @@
+output "login" {
+  description = "How to log in."
+  value       = "ssh -p 31042 ${var.admin_user}@${local.public}"
+}
+
+output "dashboard" {
+  description = "The dashboard's address and login."
+  sensitive   = true
+  value = {
+    url      = "https://${local.public}:8443/"
+    username = var.marathon_username
+    password = var.marathon_password == "" ? random_password.secret["api"].result : "as given in marathon_password"
+  }
+}
+
+output "addresses" {
+  description = "Each standing node's address."
+  value       = local.addresses
+}
