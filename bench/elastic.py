@@ -49,7 +49,7 @@ def from_zero() -> list[Row]:
             with cloud.enter(), Mirror(layer.with_name(image.MIRROR), ADDRESS).serving() as mirror:
                 site = Site(cloud, folder)
                 pools = {"cpu": {"flavor": "m1.medium", "image": "stock"}}
-                site.set(**BOOTED | SMALLEST, pools=pools, mirror=mirror.url)
+                site.set(**BOOTED | SMALLEST, pools=pools, mirror=mirror.url, cvmfs_repositories=[])
                 for row, tries in ((at_boot, 1), (own, TRIES)):
                     site.set(settings={"machine_idle_timeout": 1, "build_images": row is own})
                     output(site.deploy())

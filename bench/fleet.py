@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -81,9 +82,9 @@ def fleet(kind: str) -> list[Row]:
         order()
         peak = len(pool.busy())
         providers.shrink(pool, PATIENCE)
-        left = Row(
-            f"{kind}: servers, ports and volumes left after {peak} VMs", "", [len(providers.holdings(site) - before)]
-        )
+        leftovers = providers.holdings(site) - before
+        print(*sorted(leftovers), sep="\n", file=sys.stderr)
+        left = Row(f"{kind}: servers, ports and volumes left after {peak} VMs", "", [len(leftovers)])
     for small, large in zip(rows[:2], rows[2:], strict=True):
         flat = large.median <= 2 * small.median and sum(large.cpu) <= 2 * sum(small.cpu)
         large.must(f"twice the requests and CPU time at {SMALL}", flat)

@@ -148,4 +148,4 @@ def sweep_table(name: str, points: Sequence[Mapping[str, float]], current: int) 
 
 
 def nothing_runs(file: Path, config: str) -> TraceError:
-    return TraceError(f"With {config}, no job of {file} runs. Check the pools' sizes, their max and max_cores.")
+    return TraceError(f"With {config}, no job of {file} runs. Check the pools' sizes, gpus, max and max_cores.")

@@ -73,7 +73,7 @@ def main() -> None:
                 outcome = "it was called off"
         with contextlib.suppress(htcondor2.HTCondorException):
             if schedd:
-                schedd.act(htcondor2.JobAction.Remove, mine)
+                schedd.act(htcondor2.JobAction.Remove, mine, "condor-mesos has finished trying an image")
     print(outcome, end="")
 
 

@@ -198,6 +198,11 @@ def is_for_builders(pool: str) -> bool:
     return bool(re.search(r"\.[0-9a-f]{4}\.build$", pool))
 
 
+def is_for_images(pool: str) -> bool:
+    """Such a pool builds an image or tries one, and takes no user's job."""
+    return bool(re.search(r"\.[0-9a-f]{4}\.(build|trial)$", pool))
+
+
 @dataclass(frozen=True, slots=True)
 class Hardware:
     """A pool's flavor and image, as the cloud resolves them."""

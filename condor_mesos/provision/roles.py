@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from condor_mesos.errors import CondorMesosError, SetupError
@@ -175,7 +176,8 @@ def read_document(role: Role) -> Document:
 
 def install(programs: Sequence[str], sources: Software, say: Say) -> None:
     for name in programs:
-        with step(f"install {name}", say):
+        # What is on stderr becomes the text of a fault, which a download's progress would bury.
+        with step(f"install {name}", say), contextlib.redirect_stderr(sys.stdout):
             host.with_downloads(sources, functools.partial(PROGRAMS[name], sources))
 
 

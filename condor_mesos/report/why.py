@@ -11,7 +11,7 @@ from condor_mesos.planner.actions import Waiting
 from condor_mesos.planner.problems import ProblemCode
 from condor_mesos.planner.profile import Profile, profiles_of
 from condor_mesos.planner.reasons import TELL, Outlook, Reason
-from condor_mesos.planner.snapshot import Server, Shape, Vm, VmNote
+from condor_mesos.planner.snapshot import Server, Shape, Vm, VmNote, is_for_images
 from condor_mesos.planner.vms.pools import next_vms_of
 from condor_mesos.report import models
 from condor_mesos.report.fates import fate_of, with_growth
@@ -124,8 +124,10 @@ class Explainer:
         return replace(answer, advice=answer.advice or "`condor-mesos status` shows the pool")
 
     def _mismatch(self, answer: Answer, shape: Shape, job: str) -> Answer:
-        answer = replace(answer, offers=self._offers.get(shape.key, {}).get(answer.clause, {}))
+        offered = self._offers.get(shape.key, {}).get(answer.clause, {})
+        answer = replace(answer, offers={pool: values for pool, values in offered.items() if not is_for_images(pool)})
         judged = {self._profiles[key]: one for key, one in shape.verdicts.items() if key in self._profiles}
+        judged = {profile: verdict for profile, verdict in judged.items() if not is_for_images(profile.pool)}
         if answer.advice:
             return answer
         if judged and not any(profile.holds(verdict.request) for profile, verdict in judged.items()):

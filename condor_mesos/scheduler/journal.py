@@ -23,7 +23,9 @@ class Journal:
 
     def note(self, kind: str, subject: str, message: str, now: float) -> None:
         began = self._windows.setdefault(kind, round(now, 3))
-        message = " ".join(message.split()).rstrip(".")[:MAX_MESSAGE] + "."
+        if len(message := " ".join(message.split()).rstrip(".")) > MAX_MESSAGE:
+            message = (message[: MAX_MESSAGE - 2].rpartition(" ")[0] or message[: MAX_MESSAGE - 3]) + " .."
+        message += "."
         if self._counts[kind] < PER_WINDOW:
             last = next((one for one in reversed(self._last) if one.subject == subject or one.at < began), None)
             if last and last.at >= began and (last.kind, last.message) == (kind, message):

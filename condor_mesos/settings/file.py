@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from condor_mesos.errors import SettingsError
 from condor_mesos.settings import Settings
-from condor_mesos.settings.types import Unquoted
+from condor_mesos.settings.types import SMALLEST_SIZE, Unquoted
 
 PREFIX = "CONDOR_MESOS_"
 NODE_SETTINGS = Path("/etc/condor-mesos/settings.yaml")
@@ -46,6 +46,10 @@ def describe(fault: ErrorDetails) -> str:
     message = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if fault["type"] in ("dict_type", "model_type"):
         message = "it should be `name: value` pairs"
+    if fault["loc"][:1] == ("eagerness",):
+        message = "it should be a whole number from 0 to 10"
+    if fault["type"] == "greater_than_equal" and fault.get("ctx", {}).get("ge") == SMALLEST_SIZE:
+        message += " MiB. Give a unit, as in 16 GB"
     where = ".".join(str(part) for part in fault["loc"] if part != "[key]")
     if not where:
         return message

@@ -72,6 +72,8 @@ class WorkerShape(BaseModel):
             return f"{key} is the same for all pools; move it to the top level"
         if key in Pool.model_fields.keys() - cls.model_fields.keys():
             return f"{key} belongs to one pool; move it under that pool's name in pools"
+        if key == "parameters":
+            return "this is a stack's environment file; put its pools and settings in a file of their own"
         nearest = difflib.get_close_matches(key.lower().replace("-", "_"), cls.model_fields, n=1, cutoff=0.5)
         advice = f"did you mean {nearest[0]}?" if nearest else "`condor-mesos config sample` lists the settings"
         return f"unknown setting {key!r}; {advice}"

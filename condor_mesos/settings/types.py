@@ -13,6 +13,7 @@ from condor_mesos.settings import knobs
 from condor_mesos.settings.units import format_duration, parse_duration, parse_size
 from condor_mesos.settings.window import parse_window
 
+SMALLEST_SIZE = 128  # MiB
 EAGERNESS = range(11)  # The positions of that dial.
 
 # A worker's own attributes and policy, which a setting may not replace.
@@ -137,7 +138,7 @@ NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 Eagerness = Annotated[int, Field(ge=EAGERNESS[0], le=EAGERNESS[-1])]
 Cores = Annotated[int, Field(ge=1, le=4096)]
-Size = Annotated[int, Field(ge=128, le=2**40), then(parse_size, math.floor)]
+Size = Annotated[int, Field(ge=SMALLEST_SIZE, le=2**40), then(parse_size, math.floor)]
 ExactSize = Annotated[float, Field(ge=32, le=2**40), BeforeValidator(parse_size)]
 Duration = Annotated[
     float, Field(gt=0, le=365 * 86400), BeforeValidator(parse_duration), PlainSerializer(format_duration)

@@ -3,7 +3,7 @@
 import itertools
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 
 import jinja2
@@ -12,6 +12,7 @@ from condor_mesos.simulate.cluster import Log, Sample
 from condor_mesos.simulate.scenario import MEMORY_PER_CORE
 from condor_mesos.simulate.trace import Trace
 
+LABEL_SIZE = 0.04  # As a share of an axis.
 COLUMNS = 800
 UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 
@@ -66,11 +67,22 @@ def plot(logs: Mapping[str, Log]) -> str:
 def plot_curves(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> str:
     """SVG of waste against mean wait, with a line for each sweep."""
     points = list(itertools.chain.from_iterable(curves.values()))
-    return template("sweep.svg").render(
-        curves=curves,
-        waits=ticks([point["mean_wait_seconds"] for point in points]),
-        wastes=ticks([100 * point["waste"] for point in points]),
-    )
+    waits = ticks([point["mean_wait_seconds"] for point in points])
+    wastes = ticks([100 * point["waste"] for point in points])
+
+    def labels(curve: Sequence[Mapping[str, float]]) -> Iterator[tuple[Mapping[str, float], str]]:
+        """Points whose labels would print over each other share one, such as 4-7."""
+        runs: list[list[Mapping[str, float]]] = []
+        for point in curve:
+            across = abs(point["mean_wait_seconds"] - runs[-1][0]["mean_wait_seconds"]) if runs else math.inf
+            up = 100 * abs(point["waste"] - runs[-1][0]["waste"]) if runs else math.inf
+            if max(across / (waits[-1] - waits[0]), up / (wastes[-1] - wastes[0])) > LABEL_SIZE:
+                runs.append([])
+            runs[-1].append(point)
+        for run in runs:
+            yield run[0], "-".join(dict.fromkeys(str(point["eagerness"]) for point in (run[0], run[-1])))
+
+    return template("sweep.svg").render(curves=curves, waits=waits, wastes=wastes, labels=labels)
 
 
 def ticks(values: Sequence[float]) -> list[float]:

@@ -11,6 +11,7 @@ from condor_mesos.errors import TraceError
 
 COMMAND = "sacct --allusers --allocations --parsable2 --starttime 2026-01-01 --format JobID,Submit,Elapsed,ReqTRES"
 AGAIN = f"Save it again with `{COMMAND}`"
+REMARK = re.compile(r"\s*(#|([^=\"]*\s)?sacct\s+-)")  # A comment, or the command that was pasted with its output.
 HEADER = re.compile(r"(.*\W)?(jobid|jobidraw|submit)(\W|$)", re.IGNORECASE)
 UNKNOWN = ("", "unknown", "none", "invalid", "0?")
 MEBIBYTES = {"k": 1 / 1024, "": 1, "m": 1, "g": 1024, "t": 1024**2, "p": 1024**3}
@@ -29,15 +30,18 @@ def records(text: str) -> Iterator[Record | None]:
     """None for a job that never ran. A job's steps have lines of their own, which count for nothing."""
     for at, row in rows(text):
         try:
-            if "." not in row.get("jobid", row.get("jobidraw", "")):
-                yield record(row)
+            if "." in (name := row.get("jobidraw", row.get("jobid", ""))):
+                continue
+            if (found := record(row)) and (not name or name.endswith("+")):
+                raise TraceError("a replay needs the whole of the column JobID, to tell a job from its steps")
+            yield found
         except TraceError as error:
             raise TraceError(f"line {at}: {error}. {AGAIN}") from None
 
 
 def rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
     lines = [(at, line) for at, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip(" \t\x1a")]
-    lines = list(itertools.dropwhile(lambda each: not HEADER.match(each[1]), lines))
+    lines = list(itertools.dropwhile(lambda each: REMARK.match(each[1]) or not HEADER.match(each[1]), lines))
     split = splitter(lines[0][1], lines[1][1] if len(lines) > 1 else "")
     names = split(lines[0][1])
     for at, line in lines[1:]:
@@ -83,15 +87,22 @@ def record(row: Mapping[str, str]) -> Record | None:
 def request(row: Mapping[str, str]) -> tuple[float, float, float]:
     """Cores, MiB and GPUs, over all of the job's nodes: what it asked for, or else what it was given."""
     lists = [row.get(name, "") for name in ("alloctres", "reqtres")]
-    if cut := next((one for one in lists if one.endswith("+")), None):
+    if cut := next(
+        (one for one in (*lists, row.get("reqgres", ""), row.get("allocgres", "")) if one.endswith("+")), None
+    ):
         raise TraceError(f"the table cuts {cut!r} short")
     tres = {name: value for one in lists for name, _, value in (item.partition("=") for item in one.split(","))}
     cpus = amount(
         row.get("reqcpus") or tres.get("cpu") or row.get("alloccpus") or row.get("ncpus") or "1", "the number of CPUs"
     )
-    nodes = amount(tres.get("node") or row.get("nnodes") or row.get("allocnodes") or "1", "the number of nodes")
+    counted = tres.get("node") or row.get("reqnodes") or row.get("nnodes") or row.get("allocnodes")
+    nodes = amount(counted or "1", "the number of nodes")
     typed = sum(amount(value, "the number of GPUs") for name, value in tres.items() if name.startswith("gres/gpu:"))
     gpus = amount(tres["gres/gpu"], "the number of GPUs") if "gres/gpu" in tres else typed
+    # Before Slurm 20.11, ReqGRES gave the GPUs of each node, and AllocGRES those of the job.
+    for column, times in (("reqgres", nodes), ("allocgres", 1)):
+        listed = re.findall(r"\bgpu(?::[a-z][\w.-]*)?(?::(\d{1,4}))?", row.get(column, ""))
+        gpus = gpus or times * sum(int(number or 1) for number in listed)
     size = tres.get("mem") or row.get("reqmem") or "0"
     # Before Slurm 21.08, ReqMem ends in c for each core, or in n for each node.
     if not (found := re.fullmatch(r"(\d{1,11}(?:\.\d+)?)\s*(?:([kmgtp])i?b?)?([cn]?)", size)):

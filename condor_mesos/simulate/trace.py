@@ -84,7 +84,8 @@ def text_of(file: Path) -> str:
 
 def parse(text: str) -> Iterator[Job | None]:
     """None for a record of a job that never ran on a worker."""
-    first = next((line for _, line in lines(text) if line and not line.startswith((";", "#", "--"))), "")
+    plain = (line for _, line in lines(text) if line and not line.startswith((";", "#", "--")))
+    first = next((line for line in plain if not sacct.REMARK.match(line)), "")
     if first.startswith(("[", "{")):
         return (from_ad(ad, f"job {number}") for number, ad in enumerate(json_ads(text), 1))
     if ASSIGNMENT.match(first):
@@ -119,6 +120,8 @@ def swf_jobs(text: str) -> Iterator[Job | None]:
             continue
         if len(fields) != SWF_FIELDS:
             problem = f"line {at} has {count(len(fields), 'field')} between spaces, and an SWF job has {SWF_FIELDS}"
+            if not all(number(field) is not None for field in fields[:2]):
+                problem = f"line {at} is in none of the formats, or sacct's header is missing"
             raise TraceError(f"{problem}: {line[:60]!r}. {FORMATS}")
         values = []
         for place in (2, 4, 5, 8, 10):

@@ -12,7 +12,7 @@ from tests.cluster.terraform import TerraformSite
 from tests.harness import wait_for
 
 CPU = {"flavor": "m1.medium", "max": 2, "scratch_volume_size": "1 GB"}
-SETTINGS = {"build_images": False, "machine_idle_timeout": "1h"}  # One VM serves every step. tests/long builds an image.
+SETTINGS = {"build_images": False, "machine_idle_timeout": "1h"}  # One VM serves every step.
 
 
 @pytest.fixture(scope="module")

@@ -18,6 +18,7 @@ from condor_mesos.node import building, joining
 from condor_mesos.node.document import Document
 from condor_mesos.planner.snapshot import Levers
 from condor_mesos.provision import agent, host, sealing, systemd, worker_image
+from condor_mesos.report import logs, why
 from condor_mesos.scheduler import events
 from condor_mesos.scheduler.vms import admission, cloud_work
 from condor_mesos.scheduler.vms.images import CALM_SECONDS, FIRST_RETRY, RENEW_AFTER
@@ -135,6 +136,29 @@ def test_a_pool_uses_its_image_only_once_a_job_has_run_on_it_and_keeps_its_vms(p
     assert (len(pool.cloud.servers), pool.problems()) == (2, "")
     assert pool.leader.status()["failed_vms"] == []
     assert {vm["state"] for vm in pool.leader.status()["vms"]} == {"joined"}
+
+
+def test_boots_with_and_without_an_image_are_not_mixed(pool):
+    pool.upload(image := pool.build())
+    pool.leader.core.state.boots = {"cpu": (400, 409), "cpu.0a1b.trial": (38,), "gpu": (500,)}
+    pool.cloud.trials[image] = ""
+    assert pool.run().leader.core.state.boots == {"cpu": (38,), "gpu": (500,)}
+    del pool.cloud.images[image]
+    assert pool.run().leader.core.state.boots == {"gpu": (500,)}
+    said = [one.message for one in pool.leader.core.journal.entries if one.kind == "image"]
+    assert re.fullmatch(".*gets its snapshot. New VMs .* no image any more.*", " ".join(said))
+
+
+def test_a_failed_builders_output_outlasts_it(pool):
+    name = pool.build(fault := "step 'install `packages`' failed: " + "E: no such package. " * 50)
+    assert logs.describe(pool.run(10).leader.report, name, pytest.fail)["console"] == fault
+
+
+def test_why_offers_no_job_the_builders_pool(pool):
+    pool.builder()
+    pool.submit(1, cpus=99)
+    (answer,) = why.explain(pool.run().leader.report, "", None)["answers"]
+    assert "(pool cpu)" in answer["advice"]
 
 
 def test_a_builder_gets_no_secret_and_not_the_pools_bootstrap(pool, monkeypatch):

@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -109,7 +110,14 @@ def test_a_sweep_gives_what_each_eagerness_gives_alone_and_plots_them(figures, s
     assert "With [b]<ours>, eagerness is 2. Jobs run: 10. Jobs that no pool could run: 1." in " ".join(printed.split())
     assert printed.splitlines()[-1].split()[:2] == ["10", f"{points[10]['mean_wait_seconds']:.1f}"]
     texts = set(ElementTree.parse(tmp_path / "curve.svg").getroot().itertext())
-    assert texts >= {"[b]<ours>", *map(str, range(11))}
+    runs = [[*map(int, text.split("-"))] for text in texts if re.fullmatch(r"\d+(-\d+)?", text)]
+    assert "[b]<ours>" in texts and sorted(n for run in runs for n in range(run[0], run[-1] + 1)) == [*range(11)]
+
+
+def test_points_that_lie_together_share_one_label():
+    points = [{"eagerness": n, "mean_wait_seconds": 100 - 50 * (n > 3), "waste": 0.1 + n / 1e5} for n in range(11)]
+    points[0]["waste"] = 0.9
+    assert re.findall(r'dy="-5">(.*)</text>', report.plot_curves({"ours": points})) == ["0", "1-3", "4-10"]
 
 
 @pytest.mark.parametrize("values", [[120, 120], [0, 0.001], [-12.5, 643], [9.9, 73.4]])
@@ -187,6 +195,7 @@ FORMS = {
     "a cluster's values first": LONG.replace("QDate", "ProcId = -1\nRequestCpus = 1\nProcId = 0\nQDate"),
     "sacct --parsable2": SACCT,
     "sacct --parsable": SACCT.replace("\n", "|\n") + "||||\n",
+    "sacct under its command": "# A year\n[ada@login ~]$ sacct -P -o jobid,submit,elapsed,reqtres\n" + SACCT,
     "history file": LONG.replace("\n\n", "\n*** Offset = 0 ClusterId = 1\n"),
 }
 
@@ -206,8 +215,15 @@ def test_the_table_of_sacct_gives_the_same_jobs(tmp_path, saved):
 
 @pytest.mark.parametrize("gpus", ["gres/gpu=3", "gres/gpu:a100=2,gres/gpu:t4=1", "gres/gpu:a100=3,gres/gpu=3"])
 def test_sacct_gives_days_and_gpus_of_any_type(tmp_path, gpus):
-    (tmp_path / "trace").write_text(f"Submit|Elapsed|AllocTRES\n60|2-01:00:00|cpu=4,mem=1.50G,{gpus}\n")
+    (tmp_path / "trace").write_text(f"JobID|Submit|Elapsed|AllocTRES\n1|60|2-01:00:00|cpu=4,mem=1.50G,{gpus}\n")
     assert trace.read(tmp_path / "trace").jobs == [trace.Job(60, 49 * 3600, Resources(4, 1536, 1, 3))]
+
+
+@pytest.mark.parametrize("gres", ["gpu:v100:2|", "gpu,gpu:k80|gpu:9", "|gpu:4"])
+def test_an_older_sacct_gives_memory_and_gpus_for_each_node(tmp_path, gres):
+    header = "JobID|Submit|Elapsed|NCPUS|ReqMem|ReqNodes|ReqGRES|AllocGRES"
+    (tmp_path / "trace").write_text(f"{header}\n1|60|01:00|2|1Gn|2|{gres}\n")
+    assert trace.read(tmp_path / "trace").jobs == [trace.Job(60, 60, Resources(2, 2048, 1, 4))]
 
 
 def test_jobs_of_one_second_are_in_the_order_of_their_ids(tmp_path):
@@ -238,6 +254,9 @@ REFUSED = [
     ("ProcId = 0\n" + LONG.replace("QDate", "ProcId = 1\nQDate"), "line 2 repeats 'ProcId = 1'"),
     ("JobID|JobName|State\n1|a|COMPLETED\n", "a replay needs the column Submit"),
     (SACCT.replace("ReqTRES", "Comment"), "a replay needs the jobs' cores"),
+    ("Submit|Elapsed|NCPUS\n60|01:00|2\n", "the whole of the column JobID"),
+    ("JobID|Submit|Elapsed|NCPUS\n4812345_100+|60|01:00|2\n", "to tell a job from its steps"),
+    (SACCT.partition("\n")[2], "sacct's header is missing"),
     (SACCT + "10|1970\n", "line 6 has 2 fields, and the header has 4"),
     (SACCT.replace("1970-01-01T02:16:40", "Ystday 02:16"), "Unset SLURM_TIME_FORMAT"),
     (SACCT.replace("mem=2G,node=1", "+"), "cuts 'billing=2,cpu=2,+' short"),

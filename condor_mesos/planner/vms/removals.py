@@ -56,7 +56,7 @@ def dead(fleet: Fleet) -> Iterator[Decision]:
 def dismiss(builder: Member, fleet: Fleet) -> Iterator[Decision]:
     """Also while scale-down is paused, since it could never take a job."""
     if fleet.acting:
-        reason = "its image is made or called off"
+        reason = "a builder is no longer needed"
         yield Noted(builder.vm.name, removed(draining(builder.note, Drain.IDLE, reason), reason))
 
 

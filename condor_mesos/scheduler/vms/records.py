@@ -11,7 +11,7 @@ import structlog
 from condor_mesos.planner import phases
 from condor_mesos.planner.actions import Plan
 from condor_mesos.planner.reasons import MaxCores, QuotaUsedUp
-from condor_mesos.planner.snapshot import Agent, AgentReport, Cloud, Drain, Vm, VmNote
+from condor_mesos.planner.snapshot import Agent, AgentReport, Cloud, Drain, Vm, VmNote, is_for_images
 from condor_mesos.report.records import Failure
 from condor_mesos.scheduler import events
 from condor_mesos.scheduler.journal import Journal
@@ -50,6 +50,8 @@ class VmRecords:
         self._plan, self._watchful = Plan(), False
         self._built: dict[str, str] = {}
         self._images: Mapping[str, str] = {}  # By pool, as the journal has them.
+        self._switched_at: dict[str, float] = {}  # When each pool gained or lost its image.
+        self._finished: set[str] = set()  # Builders of which the journal has heard.
         self.faults = SetupFaults(journal)
 
     def handle(self, event: events.VmEvent) -> None:
@@ -67,15 +69,21 @@ class VmRecords:
                 self._reports[name] = report
             case events.Built(name, fault):
                 self._built[name] = fault and summary(fault)
+                if fault:
+                    self._keep_failure(name, "its build has failed", fault)
             case events.Forgotten(name):
                 state.departed = {other: agent for other, agent in state.departed.items() if other != name}
+
+    def _keep_failure(self, name: str, reason: str, output: str) -> None:
+        if all(known.name != name for known in self._state.failures):
+            failure = Failure(name, reason, output[-KEPT_CONSOLE:])
+            self._state.failures = (*self._state.failures, failure)[-KEPT_FAILURES:]
 
     def _forget_absent(self, present: set[str], consoles: Mapping[str, str]) -> None:
         state, notes = self._state, self._state.memory.notes
         for name, console in consoles.items():
-            if name in notes and all(known.name != name for known in state.failures):
-                failure = Failure(name, notes[name].reason, console[-KEPT_CONSOLE:])
-                state.failures = (*state.failures, failure)[-KEPT_FAILURES:]
+            if name in notes:
+                self._keep_failure(name, notes[name].reason, console)
         state.departed = {name: agent_id for name, agent_id in state.departed.items() if name not in present}
         if gone := {name: note.agent_id for name, note in notes.items() if name not in present}:
             log.info("Gone", vms=sorted(gone))
@@ -134,15 +142,32 @@ class VmRecords:
                 self._journal.note(kind, name, f"{name} {verb}: {note.reason}", now)
             if note.agent_id and name in before and before[name] == VmNote():
                 self._time_boot(name, now)
-        for pool, image in self._listed.images.in_use.items() - self._images.items():
-            self._journal.note("image", pool, f"New VMs of pool {pool} boot from the image {image}", now)
-        self._images = self._listed.images.in_use
+        self._follow_images(now)
         self._state.memory, self._plan = replace(plan.memory, notes={**notes, **plan.memory.notes}), plan
+
+    def _follow_images(self, now: float) -> None:
+        """A boot that installs takes many times as long as one that does not, so their times are never mixed."""
+        in_use, boots = self._listed.images.in_use, dict(self._state.boots)
+        for builder in sorted(name for name, fault in self._built.items() if not fault and name not in self._finished):
+            self._journal.note("image", builder, f"{builder} has installed everything, and gets its snapshot", now)
+        for pool, image in in_use.items() - self._images.items():
+            self._journal.note("image", pool, f"New VMs of pool {pool} boot from the image {image}", now)
+            tried = [name for name in boots if is_for_images(name) and name.rsplit(".", 2)[0] == pool]
+            if tried and pool not in self._images:
+                boots[pool], self._switched_at[pool] = boots[tried[-1]][-1:], now
+        for pool in self._images.keys() - in_use.keys():
+            self._journal.note("image", pool, f"Pool {pool} has no image any more, so its VMs install at boot", now)
+            boots.pop(pool, None)
+            self._switched_at[pool] = now
+        if in_use != self._images:
+            self._state.boots = {name: times for name, times in boots.items() if not is_for_images(name)}
+        self._images, self._finished = in_use, set(self._built)
 
     def _time_boot(self, name: str, now: float) -> None:
         for vm in [vm for vm in self._listed.cloud.vms if vm.name == name]:
             seconds, boots = round(now - vm.ordered_at), self._state.boots
-            self._state.boots = {**boots, vm.pool: (*boots.get(vm.pool, ()), seconds)[-KEPT_BOOTS:]}
+            if vm.ordered_at >= self._switched_at.get(vm.pool, 0):
+                self._state.boots = {**boots, vm.pool: (*boots.get(vm.pool, ()), seconds)[-KEPT_BOOTS:]}
             self._journal.note("joined", name, f"{name} has joined, {seconds} s after its order", now)
 
     def desired(self, settings: Settings) -> DesiredVms:
