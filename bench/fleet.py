@@ -28,13 +28,15 @@ from tests.unit.fake_nova import FakeNova
 from tests.unit.fake_stack import ElasticPool
 
 SMALL, LARGE = 20, int(os.environ.get("VMS", MAX_MACHINES))
-PATIENCE = 7200
+# For each server that comes or goes, Nova asks Placement about every other on the same host.
+HOSTS = int(os.environ.get("HOSTS", 15))
+PATIENCE, LAST_DELETIONS = 7200, 1200
 
 
 @contextlib.contextmanager
 def blank_site() -> Iterator[Site]:
     with tempfile.TemporaryDirectory() as folder:
-        cloud = Cloud.start(Path(folder, "cloud"))
+        cloud = Cloud.start(Path(folder, "cloud"), hosts=HOSTS)
         try:
             with cloud.enter():
                 providers.deploy_blank(site := Site(cloud, folder), "10.43.0.0/22")
@@ -82,7 +84,9 @@ def fleet(kind: str) -> list[Row]:
         order()
         peak = len(pool.busy())
         providers.shrink(pool, PATIENCE)
-        leftovers = providers.holdings(site) - before
+        deadline = time.monotonic() + LAST_DELETIONS  # Nova lists a server as DELETED until it has done its accounts.
+        while (leftovers := providers.holdings(site) - before) and time.monotonic() < deadline:
+            time.sleep(10)
         print(*sorted(leftovers), sep="\n", file=sys.stderr)
         left = Row(f"{kind}: servers, ports and volumes left after {peak} VMs", "", [len(leftovers)])
     for small, large in zip(rows[:2], rows[2:], strict=True):

@@ -54,11 +54,13 @@ class Cloud:
         self._holder = None
 
     @classmethod
-    def start(cls, folder, prebuilt=None, detach=False):
+    def start(cls, folder, prebuilt=None, detach=False, hosts=None):
         """A fresh cloud. Unless it is detached, it ends with the calling process at the latest."""
         prepare()
         cloud = cls(folder)
         cloud._reset_folder()
+        if hosts:
+            (cloud.folder / config.HOST_COUNT).write_text(str(hosts))
         log = cloud.folder / "log/hypervisor.log"
         command = [sys.executable, "-m", holder.__name__, cloud.folder, str(0 if detach else os.getpid())]
         with log.open("w") as file:

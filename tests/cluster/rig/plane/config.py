@@ -2,7 +2,7 @@
 
 import subprocess
 
-from .layout import ADDRESS, AUTH_URL, HOME, PORTS, SERVICES, URLS
+from .layout import ADDRESS, AUTH_URL, HOME, HOSTS, PORTS, SERVICES, URLS
 
 DATABASES = (*SERVICES, "nova_api", "nova_cell0")
 LOGIN = {
@@ -19,6 +19,7 @@ REQUESTS = "log/requests"  # It gets a byte for each request to a service, from 
 ZONES = ("north", "south")  # Cinder has these beside `nova`. A test that wants them in Nova makes aggregates.
 # Each service also listens with TLS, this far above its port. The catalog has those addresses only if a test says so.
 TLS_OFFSET, AUTHORITY, CERTIFICATE = 10_000, "etc/authority.pem", "etc/services.pem"
+HOST_COUNT = "state/hosts"  # In the cloud's folder, if it is to have other than the usual number.
 NEVER = 2_000_000
 # No service dies alone here, so heartbeats and audits would only use the processor.
 QUIET = {"report_interval": 3600, "service_down_time": NEVER}
@@ -28,6 +29,11 @@ $new -subj /CN=authority -addext keyUsage=keyCertSign -keyout etc/authority.key 
 $new -subj /CN=services -addext subjectAltName=IP:{ADDRESS} -addext basicConstraints=CA:FALSE \\
     -CA {AUTHORITY} -CAkey etc/authority.key -keyout - >{CERTIFICATE}
 """
+
+
+def hosts():
+    file = HOME / HOST_COUNT
+    return [f"host{number + 1}" for number in range(int(file.read_text()))] if file.exists() else HOSTS
 
 
 def database(name):

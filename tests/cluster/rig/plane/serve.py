@@ -15,7 +15,7 @@ from cheroot.ssl.builtin import BuiltinSSLAdapter
 from cheroot.wsgi import Server
 
 from . import config, launch
-from .layout import ADDRESS, HOME, HOSTS, PORTS
+from .layout import ADDRESS, HOME, PORTS
 
 
 def serialize_parsing():
@@ -82,7 +82,7 @@ def neutron():
     from neutron_lib.plugins import directory
 
     # An agent's row is all that the openvswitch driver needs to bind a port.
-    for host in HOSTS:
+    for host in config.hosts():
         agent = {
             "agent_type": "Open vSwitch agent",
             "binary": "neutron-openvswitch-agent",
@@ -106,7 +106,7 @@ def nova():
     (HOME / "state/compute_id").write_text("00000000-0000-4000-8000-000000000000")  # Nova restarts only with one.
     launch.wait_until(lambda: launch.listens("keystone") and launch.listens("placement"), "Keystone or Placement")
     service.Service.create(binary="nova-conductor", topic="conductor").start()
-    for host in HOSTS:
+    for host in config.hosts():
         service.Service.create(host=host, binary="nova-compute", topic="compute", topic_alt="compute-alt").start()
     host_mapping.discover_hosts(context.get_admin_context())
     service.Service.create(binary="nova-scheduler", topic="scheduler").start()
