@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from condor_mesos.cloud.images import OWNER
 from condor_mesos.cloud.login import MissingError, Session, asking
 from condor_mesos.cloud.provider import RefusedError
-from condor_mesos.errors import CloudError
 
 CONSOLE_LINES = 60
 NOT_GPU = re.compile(r"nvme|ssd|infiniband|mlx|connectx|nic|audio|fpga|^ib", re.IGNORECASE)
@@ -246,20 +245,19 @@ class Project:
     def trust_refusal(self) -> str:
         """Keystone's words if this login cannot make a trust, as Heat must. A trial trust is deleted at once."""
         session, soon = self._session, datetime.now(UTC) + timedelta(hours=1)
-        try:
-            with asking("make a trust"):
-                trust = self._sdk.identity.create_trust(
-                    trustor_user_id=session.user_id,
-                    trustee_user_id=session.user_id,
-                    project_id=session.project_id,
-                    is_impersonation=True,
-                    roles=[{"name": name} for name in session.roles],
-                    expires_at=soon.isoformat(),
-                )
-        except (RefusedError, MissingError) as error:
-            return str(error)
-        with contextlib.suppress(CloudError), asking("delete a trust"):  # It expires by itself.
-            self._sdk.identity.delete_trust(trust)
+        trust = {
+            **dict.fromkeys(("trustor_user_id", "trustee_user_id"), session.user_id),
+            "project_id": session.project_id,
+            "impersonation": True,
+            "roles": [{"name": name} for name in session.roles],
+            "expires_at": f"{soon:%Y-%m-%dT%H:%M:%S.%fZ}",
+        }
+        with asking("try whether the login can make a trust"):
+            answer = self._sdk.identity.post("/OS-TRUST/trusts", json={"trust": trust})
+            if answer.status_code in (403, 404):  # The second is for a role that Keystone has not stored for the user.
+                return f"Keystone says: {answer.json()['error']['message']}"
+            if answer.ok:  # Any other fault says nothing about the login, and is left for Heat to meet.
+                self._sdk.identity.delete(f"/OS-TRUST/trusts/{answer.json()['trust']['id']}")
         return ""
 
     def remove_credentials(self, stack: str, keep: str = "") -> list[str]:

@@ -58,7 +58,7 @@ def a_changed_pool_is_applied_with_no_server_replaced(site):
 
 def a_credential_that_lapses_soon_is_warned_of(site):
     soon = datetime.now(UTC) + timedelta(days=13)
-    site.environment = site.by_credential(expires_at=soon.isoformat())
+    site.environment = site.by_credential(expires_at=f"{soon:%FT%T}")
     assert site.environment["OS_APPLICATION_CREDENTIAL_ID"] in output(site.cli("credential", "rotate"))
     assert f"lapses on {soon:%F}" in output(site.cli("check"))
     (problem,) = wait_for(lambda: site.status().get("problems"), 240, interval=2)

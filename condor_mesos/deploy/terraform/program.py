@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,6 @@ OPENTOFU = (
     "https://conda.anaconda.org/conda-forge/linux-64/opentofu-1.11.5-ha770c72_0.conda"
     "#e960bb0f76a530a78c50a36f9e4cbfc69c64dcf2162382a1d250afa7f8dca27b"
 )
-ALL_VALUES = "nonsensitive(base64encode(jsonencode(merge(local.parameters, { name = var.name }))))"
 
 
 def path(directory: Path) -> str:
@@ -33,7 +33,9 @@ def call(
 ) -> "subprocess.CompletedProcess[str]":
     """The module's steps run `condor-mesos`, and get this very one."""
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    environment |= {"TF_IN_AUTOMATION": "1", "TF_INPUT": "0"} | ({"OS_CLOUD": cloud} if cloud else {})
+    environment |= {"TF_IN_AUTOMATION": "1", "TF_INPUT": "0", "CHECKPOINT_DISABLE": "1"} | (
+        {"OS_CLOUD": cloud} if cloud else {}
+    )
     return subprocess.run([path(directory), *arguments], cwd=directory, env=environment, text=True, **options)  # type: ignore[call-overload,no-any-return]
 
 
@@ -56,11 +58,15 @@ def holds(directory: Path, cluster_id: str) -> bool:
 
 def values(directory: Path) -> bytes:
     """Every variable as `apply` would have it, as JSON. A copy of the variables alone needs no provider."""
+    if not (directory / "variables.tf").exists():
+        raise DeployError(f"The module in {directory} is damaged. `condor-mesos init` writes it anew.")
     with tempfile.TemporaryDirectory() as copy:
         for pattern in ("variables.tf", "terraform.tfvars*", "*.auto.tfvars*"):
             for file in directory.glob(pattern):
                 shutil.copy(file, copy)
-        result = call(Path(copy), "console", "-no-color", input=ALL_VALUES, capture_output=True)
+        names = re.findall(r'^variable "(\w+)"', Path(copy, "variables.tf").read_text("utf-8"), re.MULTILINE)
+        every = f"nonsensitive(base64encode(jsonencode({{{', '.join(f'{name} = var.{name}' for name in names)}}})))"
+        result = call(Path(copy), "console", "-no-color", input=every, capture_output=True)
     answer = result.stdout.strip().rpartition("\n")[2]
     if result.returncode or "Error: " in result.stderr or not answer.startswith('"'):
         said = result.stderr.strip() or "A variable that is required has no value."
