@@ -39,7 +39,7 @@ def offline(place, environment):
         f'provider_installation {{\n filesystem_mirror {{ path = "{place}/providers" }}\n}}\n'
     )
     own = {"TF_CLI_CONFIG_FILE": str(place / "tofurc"), "CHECKPOINT_DISABLE": "1", "TF_CLI_ARGS": "-no-color"}
-    return environment | own | {"PATH": f"{environment['PATH']}{os.pathsep}{tools() / 'bin'}"}
+    return environment | own | {"PATH": f"{tools() / 'bin'}{os.pathsep}{environment['PATH']}"}
 
 
 class TerraformSite(Site):

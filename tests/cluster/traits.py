@@ -20,7 +20,7 @@ def no_heat(cloud):
 def no_router(cloud):
     neutron, project = cloud.connect("admin").network, cloud.connect().current_project_id
     before = neutron.get_quota(project).routers
-    neutron.update_quota(project, routers=0)
+    neutron.update_quota(project, routers=0, force=True)
     try:
         yield
     finally:

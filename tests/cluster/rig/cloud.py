@@ -115,7 +115,8 @@ class Cloud:
     def connect(self, user="demo"):
         """An openstacksdk connection, for a thread that has entered the hub."""
         self._require_hub()
-        return openstack.connect(**layout.login(user), load_envvars=False, load_yaml_config=False)
+        authority = str(self.folder / config.AUTHORITY)
+        return openstack.connect(**layout.login(user), cacert=authority, load_envvars=False, load_yaml_config=False)
 
     def enter(self):
         """Moves this thread, and its later threads and children, into the hub's network.
