@@ -6,7 +6,8 @@ import secrets
 import time
 from collections.abc import Collection, Mapping, Sequence
 
-from condor_mesos.cloud.heat.stack import Part, Stack, StackState
+from condor_mesos.cloud.heat.group import HOLDER
+from condor_mesos.cloud.heat.stack import Event, Part, Stack, StackState
 from condor_mesos.cloud.login import MissingError, Session
 from condor_mesos.cloud.project import Project
 from condor_mesos.deploy import access, changes, logins, needs, progress
@@ -20,6 +21,7 @@ from condor_mesos.settings.units import count
 
 CREDENTIAL = ("application_credential_id", "application_credential_secret")
 FIXED_PART = re.compile(r"(master|balancer)-\d|schedd|\d+|agent-\d\d?")
+REPEATS = 3
 # The wait for an image's trial, by its step. The job is in the queue a moment before the status shows the trial.
 TRIAL_SECONDS = {"build": 30, "trial": 600}
 
@@ -69,6 +71,23 @@ def finish(stack: Stack, state: StackState) -> None:
         )
 
 
+def see_through(stack: Stack, last: Event | None, say: Say) -> None:
+    """An update fails if it meets one of the leader's in a group of elastic VMs. It is then repeated."""
+    for _ in range(REPEATS):
+        if (state := progress.follow(stack, last, say)).status != "UPDATE_FAILED":
+            break
+        parts, last = stack.parts(), stack.last_event()
+        own = (part for part in parts if part.stack_id.endswith(stack.id))
+        failed = [part.name for part in own if part.status in ("CREATE_FAILED", "UPDATE_FAILED")]
+        if not failed or not all(name.startswith(HOLDER) for name in failed):
+            break
+        say("The update met one of the leader's, so trying again.")
+        stack.change(prepare(stack, parts))
+    else:
+        state = progress.follow(stack, last, say)
+    finish(stack, state)
+
+
 def prepare(stack: Stack, parts: Sequence[Part] | None = None) -> dict[str, str]:
     """Returns a parameter that the update must have."""
     for part in stack.parts() if parts is None else parts:
@@ -96,7 +115,7 @@ def rotate(stack: Stack, given: tuple[str, str] | None, say: Say) -> None:
     credential = given or new_credential(stack.session, stack.name, say)
     parameters = prepare(stack, parts) | dict(zip(CREDENTIAL, credential, strict=True))
     stack.change(parameters)
-    finish(stack, progress.follow(stack, last, say))
+    see_through(stack, last, say)
     retire_credentials(stack.session, stack.name, credential[0], say)
 
 
@@ -185,8 +204,7 @@ class Update:
                 undo.callback(project.start, schedd.server.id)
             stack.update(self._request.order())
             undo.pop_all()
-        state = progress.follow(stack, last, say)
-        finish(stack, state)
+        see_through(stack, last, say)
         self._drain.release(changes.node_names(self._request.values))
 
 

@@ -279,3 +279,22 @@ def test_a_new_stack_gets_the_templates_defaults(cloud):
     cloud.stacks.list = lambda **_: []
     assert cloud.run("check").exit_code == 0
     assert request.Request(cloud.directory, [], "condor-mesos", None).order().parameters == REQUIRED
+
+
+@pytest.mark.parametrize(
+    ("failing", "updates", "status"),
+    [([], 1, 0), (["elastic_agents-3"] * 3, 4, 0), (["elastic_agents"] * 4, 4, 1), (["schedd_document"], 1, 1)],
+)
+def test_an_update_is_repeated_only_if_it_fails_in_a_group_of_elastic_vms(cloud, failing, updates, status):
+    def update(*arguments, **order):
+        cloud.update(*arguments, **order)
+        failed[:] = failing[cloud.changes.count("update") - 1 :][:1]
+        cloud.status = "UPDATE_FAILED" if failed else cloud.status
+
+    def parts(*_, **__):
+        sample = vars(cloud.parts()[0]) | {"resource_status": "UPDATE_FAILED"}
+        return [*cloud.parts(), *(SimpleNamespace(**sample | {"resource_name": name}) for name in failed)]
+
+    failed, cloud.stacks.update, cloud.resources.list = [], update, parts
+    result = cloud.run("deploy", max_workers="7")
+    assert (cloud.changes.count("update"), result.exit_code, cloud.values["max_workers"]) == (updates, status, "7")
