@@ -46,7 +46,8 @@ def off_nodes(module: str, *names: str) -> list[click.Command]:
     commands=[
         config.config,
         *off_nodes("local", "demo", "local"),
-        *off_nodes("stack", "init", "check", "deploy", "destroy", "terraform_step"),
+        *off_nodes("stack", "init", "check", "deploy", "destroy"),
+        *off_nodes("terraform", "terraform_step"),
         cluster.ssh,
         cluster.user,
         cluster.credential,

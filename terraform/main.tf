@@ -35,8 +35,10 @@ resource "random_password" "secret" {
   special  = false
 }
 
+# It is noted once the servers exist, so that a value which kept them from being made can still be corrected.
 resource "terraform_data" "first" {
-  input = jsonencode(local.fixed)
+  input      = jsonencode(local.fixed)
+  depends_on = [openstack_compute_instance_v2.node]
   lifecycle {
     ignore_changes = [input]
   }
@@ -45,12 +47,6 @@ resource "terraform_data" "first" {
 # Nothing is made or changed in the cloud until this has passed.
 resource "terraform_data" "checked" {
   triggers_replace = sha256(jsonencode(local.parameters))
-  lifecycle {
-    precondition {
-      condition     = length(local.changed) == 0
-      error_message = "${join(", ", local.changed)} cannot change, since a node with state would be replaced. Put the old value back, or destroy the cluster and give its volume to a new one as data_volume_id."
-    }
-  }
   provisioner "local-exec" {
     command = "condor-mesos terraform-step check"
     environment = {
@@ -95,6 +91,12 @@ locals {
 resource "terraform_data" "handed_over" {
   triggers_replace = [sha256(local.description), filesha256("${path.module}/package.txt")]
   depends_on       = [terraform_data.elastic]
+  lifecycle {
+    precondition {
+      condition     = length(local.changed) == 0
+      error_message = "${join(", ", local.changed)} cannot change, since a node with state would be replaced. Put the old value back, or destroy the cluster and give its volume to a new one as data_volume_id."
+    }
+  }
   provisioner "local-exec" {
     command     = "condor-mesos terraform-step hand-over"
     environment = { CLUSTER = nonsensitive(local.description) }

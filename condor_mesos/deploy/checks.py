@@ -17,7 +17,8 @@ from condor_mesos.errors import CloudError, SettingsError
 from condor_mesos.settings import Settings
 from condor_mesos.settings.file import PREFIX
 
-SMALLEST_MASTER, SMALLEST_COMPACT = 2000, 3800  # MiB
+SMALLEST_MASTER = 2000  # MiB
+SMALLEST_COMPACT = 3800
 SHOWN_CHOICES = 12
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import requests.certs
 
+from condor_mesos.cloud.heat.stack import list_stacks
 from condor_mesos.cloud.login import Session
 from condor_mesos.cloud.project import Project
 from condor_mesos.deploy.parameters import Values
@@ -23,6 +24,8 @@ def heat_refusal(session: Session) -> str:
     """Why this login cannot create a stack, if it cannot."""
     if not session.has_heat:
         return "The cloud has no Heat."
+    if list_stacks(session, "condor-mesos") is None:
+        return "The cloud does not let this login use Heat."
     if refusal := Project(session).trust_refusal():
         login = "The login is an application credential that" if session.by_credential else "The login"
         return f"{login} cannot make the trust that Heat needs. {refusal.rstrip('.')}."

@@ -12,7 +12,7 @@ from heatclient import exc
 from condor_mesos.cli.main import main
 from condor_mesos.cloud import login
 from condor_mesos.cloud.heat.stack import SERVER, Stack
-from condor_mesos.deploy import access, checks, deployment, folder, parameters, request
+from condor_mesos.deploy import access, checks, deployment, folder, logins, parameters, request
 from condor_mesos.errors import CloudError, UnavailableError
 
 SCHEMA = yaml.safe_load((folder.TEMPLATES / folder.ROOT_TEMPLATE).read_text())["parameters"]
@@ -298,3 +298,9 @@ def test_an_update_is_repeated_only_if_it_fails_in_a_group_of_elastic_vms(cloud,
     failed, cloud.stacks.update, cloud.resources.list = [], update, parts
     result = cloud.run("deploy", max_workers="7")
     assert (cloud.changes.count("update"), result.exit_code, cloud.values["max_workers"]) == (updates, status, "7")
+
+
+def test_a_heat_that_is_closed_to_the_login_leads_to_terraform(cloud):
+    cloud.stacks.list = mock.Mock(side_effect=exc.HTTPForbidden)
+    assert Stack.find(cloud.session, "condor-mesos") is None
+    assert logins.heat_refusal(cloud.session) == "The cloud does not let this login use Heat."

@@ -1,7 +1,10 @@
 """One Heat stack, as its owner sees it."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
+
+from heatclient.exc import HTTPForbidden
 
 from condor_mesos.cloud.login import MissingError, Session, asking
 from condor_mesos.errors import CloudError
@@ -43,6 +46,13 @@ class Event(NamedTuple):
     reason: str
 
 
+def list_stacks(session: Session, name: str) -> list[Any] | None:
+    """None if the cloud has no Heat, or keeps it from this login."""
+    with asking("list the stacks"), contextlib.suppress(HTTPForbidden):
+        return [*session.heat.stacks.list(filters={"name": name})] if session.has_heat else None
+    return None
+
+
 class Stack:
     def __init__(self, session: Session, name: str, stack_id: str) -> None:
         self.session, self.name, self.id = session, name, stack_id
@@ -50,10 +60,7 @@ class Stack:
 
     @classmethod
     def find(cls, session: Session, name: str) -> Self | None:
-        if not session.has_heat:
-            return None
-        with asking("list the stacks"):
-            found = [stack for stack in session.heat.stacks.list(filters={"name": name}) if stack.stack_name == name]
+        found = [stack for stack in list_stacks(session, name) or () if stack.stack_name == name]
         return cls(session, name, found[0].id) if found else None
 
     @classmethod

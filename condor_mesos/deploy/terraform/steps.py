@@ -74,11 +74,9 @@ def hand_over(
         role = "master" if values["compact"] and name == "schedd" else name.partition("-")[0]
         if name not in servers:
             raise DeployError(f"The server of {name} is gone. Apply again, to make another.")
-        scratch = (
-            {"scratch-volume": scratch_volume(cluster.session, servers[name])}
-            if role == "agent" and values["scratch_volume_size"]
-            else {}
-        )
+        scratch = {}
+        if role == "agent" and values["scratch_volume_size"]:
+            scratch["scratch-volume"] = scratch_volume(cluster.session, servers[name])
         deliveries[name] = Delivery(documents[role], files | scratch, (source / "bootstrap.py").read_text())
     shell = Shell(Document.parse(record.schedd), servers, identity, known_hosts)
     handover.hand_over(shell, deliveries, values["boot_timeout"], say)
