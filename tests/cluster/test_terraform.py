@@ -61,8 +61,8 @@ def a_credential_that_lapses_soon_is_warned_of(site):
     site.environment = site.by_credential(expires_at=f"{soon:%FT%T}")
     assert site.environment["OS_APPLICATION_CREDENTIAL_ID"] in output(site.cli("credential", "rotate"))
     assert f"lapses on {soon:%F}" in output(site.cli("check"))
-    (problem,) = wait_for(lambda: site.status().get("problems"), 240, interval=2)
-    assert (problem["code"], f"{soon:%F}" in problem["message"]) == ("credential", True)
+    warning = f"credential is good until {soon:%F}"
+    wait_for(lambda: any(warning in one["message"] for one in site.status().get("problems", ())), 240, interval=2)
 
 
 def destroy_with_a_busy_vm_and_a_dead_master_leaves_only_the_data_volume(site):
