@@ -5,11 +5,13 @@ record with the time of day, and `distlib` compresses each file, which makes the
 """
 
 import base64
+import functools
 import hashlib
 import io
 import lzma
 import os
 import re
+import tokenize
 import zipfile
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -28,6 +30,8 @@ LEFT_OUT = (
     *("deploy/*", "heat/*", "local/*", "simulate/*", "terraform/*"),
 )
 KEPT = ("heat/requirements.lock", "heat/templates/bootstrap.py")
+# These are shipped as they are: users read their docstrings, or they are handed on as files.
+WHOLE = ("cli/*", "heat/*", "report/models.py")
 # Text has no alignment for the compressor to use, so `pb` is 0.
 COMPRESSION = [{"id": lzma.FILTER_LZMA2, "preset": 6 | lzma.PRESET_EXTREME, "pb": 0}]
 
@@ -44,10 +48,25 @@ def is_shipped(file: Path) -> bool:
     return any(fnmatchcase(name, kept) for kept in KEPT) or not any(fnmatchcase(name, left) for left in LEFT_OUT)
 
 
+@functools.cache
+def without_prose(source: bytes) -> bytes:
+    """Comments and docstrings would fill a fifth of the one-file template. Every line keeps its number."""
+    lines, begins_statement = source.decode().split("\n"), True
+    for kind, text, (first, column), (last, end), _ in tokenize.tokenize(io.BytesIO(source).readline):
+        if kind == tokenize.COMMENT:
+            lines[first - 1] = lines[first - 1][: len(lines[first - 1]) - len(text)].rstrip()
+        elif begins_statement and text.startswith('"""') and not lines[last - 1][end:]:
+            lines[first - 1 : last] = [lines[first - 1][:column] + '""', *[""] * (last - first)]
+        if kind not in (tokenize.COMMENT, tokenize.NL):
+            begins_statement = kind in (tokenize.ENCODING, tokenize.NEWLINE, tokenize.INDENT, tokenize.DEDENT)
+    return "\n".join(lines).encode()
+
+
 def sources() -> Iterator[tuple[str, bytes]]:
     """The name in the wheel and the content of each file that nodes get."""
     for file in filter(is_shipped, installed_files()):
-        yield file.relative_to(ROOT.parent).as_posix(), file.read_bytes()
+        whole = file.suffix != ".py" or any(fnmatchcase(file.relative_to(ROOT).as_posix(), name) for name in WHOLE)
+        yield file.relative_to(ROOT.parent).as_posix(), file.read_bytes() if whole else without_prose(file.read_bytes())
 
 
 def library_name(requirement: str) -> str:
