@@ -2,13 +2,11 @@
 
 import contextlib
 import json
-import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
-from click.core import ParameterSource
 from click.shell_completion import get_completion_class
 
 from condor_mesos.cli import operate, options, view
@@ -29,11 +27,7 @@ def why(job: str, config: Path | None, stack: str | None, os_cloud: str | None, 
     """Say why JOB waits, and what to do. JOB is a cluster or one job; without it, all that wait or are held."""
     if job and not JOB_ID.fullmatch(job):
         raise click.BadParameter(JOB_ADVICE, param_hint="JOB")
-    chosen = click.get_current_context().get_parameter_source("config") is not ParameterSource.DEFAULT
-    if relay.SOCKET.exists() and not (stack or chosen or os.environ.get(f"{PREFIX}API_URLS")):
-        answer = relay.ask(job)
-    else:
-        answer = operate.connect(config, stack, os_cloud).why(job)
+    answer = relay.ask(job) if operate.uses_relay(stack) else operate.connect(config, stack, os_cloud).why(job)
     if as_json:
         options.print_json(answer)
     else:

@@ -79,7 +79,7 @@ def up(directory: Path, assignments: tuple[str, ...], **size: int | None) -> Non
         f"  Use it:  condor-mesos local exec {where} -- condor_submit JOB.sub\n"
         f"  See it:  condor-mesos local exec {where} -- condor-mesos status\n"
         f"  Stop it: condor-mesos local down {where}\n"
-        f"The dashboard is at http://{pool.address('scheduler-1')}/. "
+        f"The dashboard is at {' or '.join(f'http://{pool.address(name)}/' for name in pool.schedulers)}. "
         f"Log in as admin, with marathon_password in {pool.settings_file}."
     )
 
@@ -110,7 +110,7 @@ def exec_(directory: Path, command: tuple[str, ...]) -> None:
 @local.command(epilog="Example: condor-mesos local down --dir pool")
 @directory_option
 def down(directory: Path) -> None:
-    """Stop every service, worker and job. The logs, settings and queue stay in the folder."""
+    """Stop every service, worker and job. The logs, settings, queue, usage, events, a pause and drains all stay."""
     from condor_mesos.local import lifecycle
 
     lifecycle.down(directory)

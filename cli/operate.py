@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -11,11 +12,13 @@ from typing import Any
 from urllib.parse import quote
 
 import click
+from click.core import ParameterSource
 
 from condor_mesos.cli import options, view
 from condor_mesos.errors import CondorMesosError, UnavailableError
 from condor_mesos.mesos.subscription import Json
 from condor_mesos.settings import file as settings_file
+from condor_mesos.web import relay
 from condor_mesos.web.client import Client
 
 REFRESH_SECONDS = 1
@@ -33,6 +36,12 @@ def connect(config: Path | None, stack: str | None, os_cloud: str | None) -> Cli
     from condor_mesos.deploy import access
 
     return access.api(options.find_stack(stack, os_cloud))
+
+
+def uses_relay(stack: str | None) -> bool:
+    """On a schedd node, unless the command names another place to ask."""
+    chosen = click.get_current_context().get_parameter_source("config") is not ParameterSource.DEFAULT
+    return relay.SOCKET.exists() and not (stack or chosen or os.environ.get(f"{settings_file.PREFIX}API_URLS"))
 
 
 def place_options(command: options.Command) -> options.Command:

@@ -30,6 +30,7 @@ ROWS = {
     "peak_vms": ("Most VMs", "{:,}"),
     "peak_workers": ("Most workers", "{:,}"),
     "jobs_without_pool": ("Jobs that no pool could run", "{:,}"),
+    "jobs_over_budget": ("Jobs that a budget kept out", "{:,}"),
     "jobs_skipped": ("Jobs with no run time on a worker", "{:,}"),
 }
 SWEEP_COLUMNS = "mean_wait_seconds", "p95_wait_seconds", "waste", "cost", "boots"
@@ -138,7 +139,9 @@ def print_sweep(file: Path, loaded: Trace, scenarios: Mapping[str, Scenario], as
 
 def sweep_table(name: str, points: Sequence[Mapping[str, float]], current: int) -> Table:
     first = points[0]
-    left_out = (f"{ROWS[key][0]}: {first[key]:,}." for key in ("jobs_without_pool", "jobs_skipped") if first[key])
+    left_out = (
+        f"{label}: {first[key]:,}." for key, (label, _) in ROWS.items() if key.startswith("jobs_") and first[key]
+    )
     title = Text(" ".join([f"With {name}, eagerness is {current}. Jobs run: {first['jobs']:,}.", *left_out]))
     columns = (Column(label, justify="right") for label in ("eagerness", *(ROWS[key][0] for key in SWEEP_COLUMNS)))
     table = Table(*columns, title=title, title_justify="left", box=None, pad_edge=False)
@@ -148,4 +151,6 @@ def sweep_table(name: str, points: Sequence[Mapping[str, float]], current: int) 
 
 
 def nothing_runs(file: Path, config: str) -> TraceError:
-    return TraceError(f"With {config}, no job of {file} runs. Check the pools' sizes, gpus, max and max_cores.")
+    return TraceError(
+        f"With {config}, no job of {file} runs. Check the pools' sizes, gpus, max, max_cores and the budgets."
+    )

@@ -75,3 +75,11 @@ class DeployError(CondorMesosError):
 
 class TraceError(CondorMesosError):
     """A trace of jobs cannot be read or replayed."""
+
+
+class QuestionError(CondorMesosError):
+    """A question to the ledger is malformed."""
+
+
+class ExpiredLinkError(CondorMesosError):
+    """A personal link is damaged or has ended."""

@@ -70,6 +70,14 @@ variable "tls_certificate" {
   sensitive   = true
 }
 
+variable "notify" {
+  description = "The URLs of a mail server, of chat webhooks, or of both, with spaces between. Blank, no message is sent."
+  type        = string
+  default     = ""
+  nullable    = false
+  sensitive   = true
+}
+
 variable "network" {
   description = "The name or id of a network. Blank, a private one is made, with a router to external_network."
   type        = string
@@ -687,6 +695,7 @@ locals {
     marathon_username             = var.marathon_username
     marathon_password             = var.marathon_password
     tls_certificate               = var.tls_certificate
+    notify                        = var.notify
     network                       = var.network
     subnet                        = var.subnet
     network_cidr                  = var.network_cidr

@@ -1,5 +1,6 @@
 """Headless Chromium and a server for it to visit. The integration tests and the benchmarks share them."""
 
+import base64
 import os
 import shutil
 import subprocess
@@ -41,8 +42,9 @@ def chromium():
 
 
 def logged_in(browser, login, **options):
-    """A tab that answers the server's challenge with this login."""
-    return browser.new_page(http_credentials={"username": login[0], "password": login[1]}, **options)
+    """A tab that sends this login with every request, and so sees no login page."""
+    basic = base64.b64encode(":".join(login).encode()).decode()
+    return browser.new_page(extra_http_headers={"Authorization": f"Basic {basic}"}, **options)
 
 
 @contextmanager

@@ -143,8 +143,11 @@ class LocalPool:
     def slots(self):
         return self.ads("condor_status", "-constraint", "PartitionableSlot")
 
+    def leader(self):
+        return Client(self.settings)
+
     def status(self):
-        return Client(self.settings).status()
+        return self.leader().status()
 
     def workers(self, *states):
         return {one["name"]: one for one in self.status()["workers"] if not states or one["state"] in states}
@@ -256,3 +259,11 @@ class LocalPool:
 
 def docker_is_possible():
     return os.geteuid() == 0 or subprocess.run("docker version", shell=True, capture_output=True).returncode == 0
+
+
+def seconds_in_history(job):
+    """Of all its runs. RemoteWallClockTime lacks part of a run in which the schedd restarted, and its dates do not."""
+    if job["NumShadowStarts"] == job["NumJobStarts"]:
+        return job["RemoteWallClockTime"]
+    earlier = job["RemoteWallClockTime"] - job["LastRemoteWallClockTime"]
+    return earlier + job["CompletionDate"] - job["JobCurrentStartDate"]

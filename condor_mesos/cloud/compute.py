@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from condor_mesos.cloud.images import Images
 from condor_mesos.cloud.login import AmbiguousError, MissingError, Session, asking
 from condor_mesos.cloud.project import QUOTA_NAMES, Flavor, Image, Project
-from condor_mesos.cloud.provider import Instance, OwnImage, Recipe
+from condor_mesos.cloud.provider import Instance, OwnImage, Recipe, StandingServer
 from condor_mesos.cloud.servers import ServerList
 from condor_mesos.errors import CloudError
 from condor_mesos.node.document import Document
@@ -87,6 +88,15 @@ class Compute:
     def quota(self) -> Quota:
         free = {name: limit - used for name, (limit, used) in self._project.quota().items()}
         return Quota(*(free[name] for name in QUOTA_NAMES))
+
+    def standing(self) -> list[StandingServer]:
+        """As of the last listing. The template and the module give them these names."""
+        names = re.compile(rf"{re.escape(self._stack.name)}-(schedd|(master|balancer|agent)-\d{{1,4}})")
+        return [
+            StandingServer(found[1], one.cores, one.made_at, found[2] == "agent")
+            for one in self._servers.last_read()
+            if (found := names.fullmatch(one.name)) and one.status != "ERROR"
+        ]
 
     def console(self, instance: Instance) -> str:
         try:

@@ -50,6 +50,15 @@ class Instance(NamedTuple):
     scheduling: bool = False  # Nova lists it, but has yet to find it a host, and does not count it in the quota's use.
 
 
+class StandingServer(NamedTuple):
+    """A master, a balancer, the schedd node or a fixed agent."""
+
+    name: str
+    cores: float
+    made_at: float
+    is_agent: bool
+
+
 class Recipe(NamedTuple):
     """What an image is made from."""
 
@@ -89,6 +98,7 @@ class Provider(Protocol):
     def instances(self, states: Collection[GroupState]) -> Mapping[str, Instance]: ...
     def hardware(self, pools: Mapping[str, Pool]) -> Mapping[str, Hardware]: ...
     def quota(self) -> Quota: ...
+    def standing(self) -> Sequence[StandingServer]: ...
     def console(self, instance: Instance) -> str: ...
     def delete(self, instance: Instance) -> None: ...
 

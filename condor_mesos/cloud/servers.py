@@ -24,7 +24,10 @@ class ListedServer(NamedTuple):
     address: str
     marks: Mapping[str, str]
     fault: str
-    changed_at: float  # By the cloud's clock.
+    changed_at: float  # By the cloud's clock, as is the next.
+    made_at: float = 0
+    name: str = ""
+    cores: int = 0
 
     def instance(self, vm: Vm) -> Instance:
         return Instance(vm, self.id, self.address, self.status in STOPPED, self.task == "scheduling")
@@ -36,6 +39,9 @@ class ServerList:
         self._servers: dict[str, ListedServer] = {}
         self._full_at, self._since = -math.inf, 0.0
         self._lead = -math.inf  # The cloud's clock is at least this far ahead of `time.monotonic`.
+
+    def last_read(self) -> Collection[ListedServer]:
+        return self._servers.values()
 
     def list_all_next(self) -> None:
         """A new server can lack the time of a last change for a while, and is then in no list of changes."""
@@ -67,7 +73,9 @@ class ServerList:
 
 def read_server(server: Any) -> ListedServer:
     """Of a server in a part of the cloud that is down, Nova tells only the id and the status UNKNOWN."""
-    changed_at = datetime.fromisoformat(server.updated_at).timestamp() if server.updated_at else 0
+    changed_at, made_at = (
+        datetime.fromisoformat(at).timestamp() if at else 0 for at in (server.updated_at, server.created_at)
+    )
     fault = (server.fault or {}).get("message", "")
     return ListedServer(
         server.id,
@@ -77,4 +85,7 @@ def read_server(server: Any) -> ListedServer:
         server.metadata or {},
         fault,
         changed_at,
+        made_at,
+        server.name or "",
+        (server.flavor or {}).get("vcpus") or 0,
     )

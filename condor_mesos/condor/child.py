@@ -18,7 +18,7 @@ from condor_mesos.condor.budget import POLL_SECONDS, Budget, Stopwatch
 from condor_mesos.condor.demand import Demand
 from condor_mesos.condor.inquiry import Inquirer
 from condor_mesos.condor.matching import Matcher
-from condor_mesos.condor.messages import Findings, Inquiry, Login, Question, Reading, Silence
+from condor_mesos.condor.messages import JOB_ID, Findings, Inquiry, Login, Question, Reading, Silence
 from condor_mesos.condor.outcomes import Outcomes
 from condor_mesos.condor.slots import Slots
 from condor_mesos.errors import UnavailableError
@@ -44,7 +44,7 @@ class Poller:
         self._outdated = True  # That reading would be different now, even if the counts are the same.
         self._read_at = self._masters_at = self._refresh_after = 0.0
         self._shapes: Sequence[Shape] = ()
-        self._overview: Findings | None = None  # It serves until the next reading, however often it is asked for.
+        self._overviews: dict[str, Findings] = {}  # Each serves until the next reading, however often it is asked for.
 
     def ask(self, question: Question) -> None:
         self._gone |= self._question.workers - question.workers
@@ -54,8 +54,8 @@ class Poller:
 
     def answer(self, inquiry: Inquiry) -> Findings:
         """No job's ad, however odd, may end the readings."""
-        if self._overview and not inquiry.job:
-            return self._overview
+        if inquiry.job in self._overviews:
+            return self._overviews[inquiry.job]
         try:
             attributes, groups = self._matcher.job_attributes, self._demand.groups
             inquirer = Inquirer(self._demand.schedd, self._question, self._shapes, attributes, groups)
@@ -64,8 +64,8 @@ class Poller:
             if not isinstance(error, htcondor2.HTCondorException | UnavailableError):
                 traceback.print_exc()
             return Findings(inquiry.job, failed=True)
-        if not inquiry.job:
-            self._overview = findings
+        if not JOB_ID.fullmatch(inquiry.job):
+            self._overviews[inquiry.job] = findings
         return findings
 
     def poll(self) -> tuple[Reading | Silence | None, float]:
@@ -109,7 +109,7 @@ class Poller:
             self._slots.remove(gone)
         self._strangers = frozenset(strangers - gone)
         self._counts, self._read_at, self._gone, self._outdated = counts, now, set(), False
-        self._shapes, self._overview = shapes, None
+        self._shapes, self._overviews = shapes, {}
         idle, running, held = counts
         black_holes = self._outcomes.black_holes(self._demand.schedd, idle + running, held, now)
         view = CondorView(now, now, shapes, slots, negotiated_at=self._demand.negotiated_at() if shapes else now)

@@ -20,8 +20,10 @@ from condor_mesos.planner.workers.allowances import Promised
 IDLE = "JobStatus == 1 && member(JobUniverse, {5, 10, 11, 13})"
 FACTORY = "JobMaterializeDigestFile"
 USER = ("AccountingGroup", "Owner")  # Whose priority counts.
+OWNER = ("Owner", "AcctGroupUser")  # Whose usage it is.
 # A grouping query is silently empty unless it projects every attribute of its constraint.
-SHAPE = ["JobStatus", "JobUniverse", "Requirements", *REQUESTS, "ConcurrencyLimits", FACTORY, *CONTAINERS, *USER]
+SHAPE = ["JobStatus", "JobUniverse", "Requirements", *REQUESTS, "ConcurrencyLimits", FACTORY, *CONTAINERS]
+SHAPE += dict.fromkeys((*USER, *OWNER))
 FACTORY_COUNTS = ["TotalSubmitProcs", "JobMaterializeNextProcId", "JobMaterializeLimit", "JobMaterializePaused"]
 JOB_STATES = ("JobsIdle", "JobsRunning", "JobsHeld")
 KNOB_LIFETIME = 10
@@ -65,8 +67,11 @@ class Demand:
             demand, held_back = Promised().within(allowances, demand)
             before = self._shapes.get(key)
             grew_at = before.grew_at if before and demand <= before.demand else now
-            owner = priorities.get(user, 0), user, isinstance(held_back, UserLimit)
-            shapes[key] = Shape(key, job_ids, idle, demand, grew_at, verdicts, held_back, *owner, allowances)
+            standing = priorities.get(user, 0), user, isinstance(held_back, UserLimit), allowances
+            owner, accounting_user = (text(group, name) for name in OWNER)
+            shapes[key] = Shape(
+                key, job_ids, idle, demand, grew_at, verdicts, held_back, *standing, owner, accounting_user
+            )
         self._shapes = shapes
         return list(shapes.values())
 

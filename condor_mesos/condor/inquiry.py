@@ -5,14 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import classad2
 import htcondor2
 from classad2 import ClassAd, ExprTree
 
 from condor_mesos.condor import clauses
 from condor_mesos.condor.ads import source, text, value, whole
-from condor_mesos.condor.demand import IDLE, SHAPE, first_job, identify
+from condor_mesos.condor.demand import IDLE, OWNER, SHAPE, first_job, identify
 from condor_mesos.condor.matching import HOST_ATTRIBUTES, Model, holds, learned_ad, references
-from condor_mesos.condor.messages import Findings, Jobs, Offers, Question
+from condor_mesos.condor.messages import OWNED, Findings, Jobs, Offers, Question
 from condor_mesos.planner.snapshot import Shape
 from condor_mesos.planner.vms.pools import NEW_HOST
 
@@ -40,14 +41,16 @@ class Inquirer:
 
     def find(self, job: str) -> Findings:
         """With no job, the held ones."""
-        ads = self._ads(job)
-        if job:
+        if job and not job.startswith(OWNED):
+            ads = self._ads(job)
             groups = self._groups() if any(holds(IDLE, ad, ClassAd()) for ad in ads) else {}
             found = [describe(ad, shape_of(ad, groups)) for ad in ads] or self._history(job)
             keys = [one.shape for one in found]
         else:
-            found = [describe(ad) for ad in ads]
-            keys = [key for key, shape in self._shapes.items() if all(one.refusal for one in shape.verdicts.values())]
+            owner = job.removeprefix(OWNED)
+            found = [describe(ad) for ad in self._held(owner)]
+            theirs = (shape for shape in self._shapes.values() if owner in ("", shape.owner))
+            keys = [shape.key for shape in theirs if all(one.refusal for one in shape.verdicts.values())]
             groups = self._groups() if keys else {}
         known = [key for key in keys if key in groups and key in self._shapes][:MAX_GROUPS]
         return Findings(job, found, {key: self._offers(groups[key], self._shapes[key]) for key in known})
@@ -55,9 +58,11 @@ class Inquirer:
     def _ads(self, job: str) -> list[ClassAd]:
         if "." in job:
             return list(self._schedd.query(constraint(job)))
-        if job:
-            return self._grouped(constraint(job), [*self._projection, "ClusterId", *FATE, *GROWTH])[:MAX_GROUPS]
-        return self._grouped("JobStatus == 5", [*FATE, "MayGrow"])[:MAX_GROUPS]
+        return self._grouped(constraint(job), [*self._projection, "ClusterId", *FATE, *GROWTH])[:MAX_GROUPS]
+
+    def _held(self, owner: str) -> list[ClassAd]:
+        whose = f" && Owner =?= {classad2.quote(owner)}" if owner else ""
+        return self._grouped(f"JobStatus == 5{whose}", [*FATE, *OWNER, "MayGrow"])[:MAX_GROUPS]
 
     def _grouped(self, constraint: str, projection: list[str]) -> list[ClassAd]:
         unique = list(dict.fromkeys(projection))
@@ -124,7 +129,9 @@ def describe(ad: ClassAd, shape: str | None = None) -> Jobs:
     if not (ids and jobs):
         ids, jobs = f"{ad['ClusterId']}.{ad['ProcId']}", 1
     outgrown = whole(ad, "TimesOutgrown") if "TimesOutgrown" in source(ad, "RequestMemory") else 0
-    return Jobs(ids, jobs, state, detail, shape, whole(ad, "HoldReasonCode"), outgrown, value(ad, "MayGrow") is True)
+    hold = whole(ad, "HoldReasonCode"), outgrown, value(ad, "MayGrow") is True
+    owner, accounting_user = (text(ad, name) for name in OWNER)
+    return Jobs(ids, jobs, state, detail, shape, *hold, owner, accounting_user)
 
 
 def offered(model: Model, name: str, hosts: frozenset[str]) -> Iterator[str]:

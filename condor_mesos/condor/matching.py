@@ -4,12 +4,14 @@ import math
 import platform
 import re
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 
 import classad2
 import htcondor2  # noqa: F401  Loading it gives classad2 HTCondor's functions and its rules for unscoped names.
 from classad2 import ClassAd, ExprTree
 
 from condor_mesos.condor import clauses, new_worker
+from condor_mesos.condor.ads import whole
 from condor_mesos.condor.messages import Question, ad_key, hardware_key
 from condor_mesos.planner import reasons
 from condor_mesos.planner.profile import Profile
@@ -225,6 +227,12 @@ def too_large(request: Resources, largest: Resources, failed: list[str]) -> Verd
     return Verdict(request, reasons.WorkerTooLarge(holder=f"an agent holds ({largest})"))
 
 
+def start_time(job: ClassAd) -> str:
+    if 0 < (moment := whole(job, "DeferralTime")) < 2**35:
+        return f"{datetime.fromtimestamp(moment, UTC):%F %T} UTC"
+    return "in their DeferralTime"
+
+
 def explain(job: ClassAd, request: Resources, model: Model, failures: dict[str, list[str]], by_host: bool) -> Verdict:
     def certain(clause: str) -> bool:
         return model.certain is None or references(job, clause) <= model.certain | {"currenttime"}
@@ -238,7 +246,7 @@ def explain(job: ClassAd, request: Resources, model: Model, failures: dict[str, 
     clause = next(filter(certain, fewest))
     names = set(re.findall(r"\w+", clause.lower()))
     if "deferraltime" in names:
-        return Verdict(request, reasons.TooEarly(clause=clause), clause)
+        return Verdict(request, reasons.TooEarly(time=start_time(job)), clause)
     if names & {"time", "currenttime"} and references(job, clause) <= {"currenttime"}:
         return Verdict(request, reasons.NotNow(clause=clause), clause)
     unmet = reasons.Unmet(clause=clause)

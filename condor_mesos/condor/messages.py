@@ -9,6 +9,7 @@ from condor_mesos.planner.snapshot import CondorView
 
 JOB_ID = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})?")
 JOB_ADVICE = "give a cluster such as 12, or one job such as 12.3"
+OWNED = "~"
 Offers = Mapping[str, Mapping[str, str]]  # By pool, then by attribute.
 
 
@@ -48,7 +49,7 @@ class Silence:
 
 @dataclass(frozen=True)
 class Inquiry:
-    job: str  # A `JOB_ID`, or empty for all that are held or fit no pool.
+    job: str  # A `JOB_ID`, or empty for all that are held or fit no pool. `OWNED` and a name is one owner's of those.
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class Jobs:
     hold_code: int = 0
     outgrown: int = 0  # How often they have outgrown the memory that they got for lack of a request.
     may_grow: bool = False  # They are held for that, and are about to be released with more.
+    owner: str = ""
+    accounting_user: str = ""
 
 
 @dataclass(frozen=True)

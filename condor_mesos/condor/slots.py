@@ -1,5 +1,6 @@
 """Our workers as the collector lists them."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
@@ -17,7 +18,7 @@ from condor_mesos.planner.snapshot import Slot
 WORKER = "CondorMesosWorker"
 SIZE = ("Cpus", "Memory", "Disk", "GPUs")
 ACTIVITY = ("NumDynamicSlots", "JobStarts")
-CLAIMS = ("CondorMesosPool", "ChildRemoteUser", "ChildCpus")
+CLAIMS = ("CondorMesosPool", "ChildRemoteUser", "ChildCpus", "ChildAccountingGroup")
 CONDITION = ("CondorMesosReusesClaims", "CondorMesosDiskFull", "CondorMesosLimits")
 HEARD_WITHIN = 45  # Seconds. Workers report every 10.
 RELEARN_AFTER = 3600  # An image's tag may come to mean another image.
@@ -25,12 +26,13 @@ PERSONAL = (*new_worker.NAMES, *new_worker.ADDRESSES)
 
 
 def claims_in(ads: Iterable[ClassAd]) -> dict[tuple[str, str], float]:
-    """The claimed cores by pool and user. A partitionable slot lists those of its parts."""
+    """The claimed cores by pool and user, as fair share names them. A partitionable slot lists those of its parts."""
     claims: defaultdict[tuple[str, str], float] = defaultdict(float)
     for ad in ads:
-        pool, users, cores = (value(ad, name) for name in CLAIMS)
-        if isinstance(users, list) and isinstance(cores, list):
-            for user, claimed in zip(users, cores, strict=False):
+        pool, owners, cores, groups = (value(ad, name) for name in CLAIMS)
+        if isinstance(owners, list) and isinstance(cores, list):
+            for owner, claimed, group in itertools.zip_longest(owners, cores, groups if type(groups) is list else ()):
+                user = group if isinstance(group, str) and group else owner
                 if isinstance(user, str) and user and type(claimed) in (int, float):
                     claims[str(pool), user.rpartition("@")[0] or user] += claimed
     return dict(claims)

@@ -48,6 +48,10 @@ class Signer:
         }
         return jwt.encode(claims, self._secret, "HS256", headers={"kid": "POOL", "typ": None})
 
+    def secret_for(self, purpose: str) -> str:
+        """The masters and the schedd node all have the pool's key, so they agree on this with no exchange."""
+        return hmac.digest(self._secret, f"condor-mesos {purpose}".encode(), "sha256").hex()
+
     def for_worker(self, name: str) -> str:
         return self.mint(f"worker-{name}", ["ADVERTISE_STARTD", "ADVERTISE_MASTER"])
 

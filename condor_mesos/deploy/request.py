@@ -23,6 +23,7 @@ SOURCES = ("mesos_source", "condor_source", "consul_source")
 HIDDEN = {
     "marathon_password": ["master_document.settings.marathon_password"],
     "tls_certificate": ["schedd_document.secrets.tls_certificate", "balancer_document.secrets.tls_certificate"],
+    "notify": ["master_document.settings.notify"],
     "settings": ["master_document.more_settings"],
     "shared_mounts": ["master_document.shares.shared_mounts"],
     "application_credential_secret": ["master_document.credential.secret"],

@@ -25,7 +25,7 @@ from condor_mesos.software.progress import say
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Workers do not outlive a stopped pool, so these would only describe the dead. The queue stays.
-FORGOTTEN = ("zookeeper", "consul", "workers", "mesos-master*", "agent-*")
+FORGOTTEN = ("consul", "workers", "mesos-master*", "agent-*")
 
 
 def up(directory: Path, size: Mapping[str, int], overrides: Mapping[str, Any]) -> Pool:
@@ -45,7 +45,7 @@ def up(directory: Path, size: Mapping[str, int], overrides: Mapping[str, Any]) -
             engine.stop(pool)
             forget(pool)
         try:
-            start(pool, values)
+            start(pool, values, afresh=not running)
         except BaseException:
             if not running:
                 stop(pool)
@@ -72,6 +72,7 @@ def choose_settings(pool: Pool, overrides: Mapping[str, Any], running: bool) -> 
         "consul_address": pool.address("consul"),
         "consul_token": pool.password("consul"),
         "api_urls": [f"http://{pool.address(name)}" for name in pool.schedulers],
+        "ledger_address": pool.address("ledger"),
         "worker_dir": str(pool.directory / "state/workers"),
         "homes_folder": str(pool.home),
     }
@@ -99,7 +100,7 @@ def check_account() -> None:
         raise LocalPoolError("HTCondor takes no job from root, and `setpriv` fails here. Run as another user.")
 
 
-def start(pool: Pool, values: dict[str, Any]) -> None:
+def start(pool: Pool, values: dict[str, Any], afresh: bool = False) -> None:
     software = install.install()
     pool.paths = [
         str(software.condor / "bin"),
@@ -121,9 +122,15 @@ def start(pool: Pool, values: dict[str, Any]) -> None:
     pool.found |= {key: value for key, value in find_runtime(pool, values, settings).items() if key not in values}
     settings = settings_file.validate(values := pool.found | values)
     store_settings(pool, values, settings)
-    rest = [*services.mesos_servers(pool, software, settings), *services.schedulers(pool, settings)]
+    rest = [
+        *services.mesos_servers(pool, software, settings),
+        services.ledger(pool),
+        *services.schedulers(pool, settings),
+    ]
     pool.save()
     processes.wait(pool, base[:1])  # ZooKeeper's root is closed before anything uses it.
+    if afresh:
+        services.forget_workers(pool, settings)
     processes.launch(pool, rest)
     processes.wait(pool, [*base[1:], *rest])
 
@@ -151,7 +158,8 @@ def find_runtime(pool: Pool, values: dict[str, Any], settings: Settings) -> dict
 def store_settings(pool: Pool, values: dict[str, Any], settings: Settings) -> None:
     """Secrets as they are, and the rest in its parsed form."""
     parsed = settings_file.effective(settings)
-    kept = {key: str(value) if key in settings_file.SECRETS and value else parsed[key] for key, value in values.items()}
+    secrets = {key: secret.get_secret_value() for key in settings_file.SECRETS if (secret := getattr(settings, key))}
+    kept = {key: secrets.get(key, parsed[key]) for key in values}
     with contextlib.suppress(SettingsError):
         if settings_file.validate(settings_file.read(pool.settings_file)) == settings:
             return  # The user's comments stay.

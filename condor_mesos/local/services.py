@@ -23,6 +23,7 @@ from condor_mesos.node import condor, mesos, zookeeper
 from condor_mesos.node import consul as consul_node
 from condor_mesos.node.templating import render
 from condor_mesos.planner.resources import Resources
+from condor_mesos.scheduler.store.zookeeper import ROOT, make_client
 from condor_mesos.settings import Settings
 from condor_mesos.web.client import Client
 
@@ -87,9 +88,29 @@ def condor_head(pool: Pool, software: Software, settings: Settings) -> Service:
     token = Signer(key_file, settings.condor_trust_domain).mint(user.pw_name, ["READ", "WRITE"])
     pool.hand_over(pool.write("state/condor/tokens.d/user", token + "\n"))
     local = render("condor_local.conf", release=software.condor, home=home, directory=pool.directory, user=user)
-    pool.write("etc/condor.conf", condor.head_config(settings, HOST, "localhost", [user.pw_name]) + local)
+    for name in condor.LEDGER_FOLDERS:
+        pool.folder(f"ledger/{name}")
+    pool.write(f"state/ledger/{condor.SENDMAIL}", render("sendmail.sh")).chmod(0o755)
+    config = condor.head_config(settings, HOST, "localhost", [user.pw_name], pool.folder("ledger"))
+    pool.write("etc/condor.conf", config + local)
     command = as_user([str(software.condor / "sbin/condor_master"), "-f"])
     return Service("condor-master", command, ready, {"CONDOR_CONFIG": str(pool.condor_config)})
+
+
+def ledger(pool: Pool) -> Service:
+    command = [sys.executable, "-P", "-m", "condor_mesos.ledger", pool.settings_file, pool.folder("ledger"), pool.home]
+    return Service("ledger", [*map(str, command)], lambda: listens(pool, "ledger"))
+
+
+def forget_workers(pool: Pool, settings: Settings) -> None:
+    """Mesos's state, the workers and the lock do not outlive a stopped pool. All else in ZooKeeper does."""
+    client, root = make_client(settings), f"{ROOT}/{settings.cluster_name}"
+    client.start()
+    of_mesos = [f"{zookeeper.MESOS_PATH}/{name}" for name in client.get_children(zookeeper.MESOS_PATH)]
+    for path in (*of_mesos, *(f"{root}/{name}" for name in ("lock", "framework", "workers", "machines"))):
+        client.delete(path, recursive=True)
+    client.stop()
+    client.close()
 
 
 def requeue_jobs(pool: Pool) -> None:

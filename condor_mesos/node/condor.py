@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from condor_mesos.node.templating import render
 from condor_mesos.planner.snapshot import Worker
@@ -12,6 +13,8 @@ from condor_mesos.settings.units import format_duration
 HARMLESS = r"A-Za-z0-9 _.,:/+=@-"
 FOREVER = 2_000_000_000
 ACCOUNTS = ".accounts"  # In the folder of the homes.
+# In the ledger's folder: those into which HTCondor writes, its `sendmail`, and the rule for users past their budget.
+LEDGER_FOLDERS, SENDMAIL, USER_LIMITS = ("runs", "jobs", "mail"), "sendmail", "user-limits.conf"
 EVERYWHERE = "/bin|/sbin|/usr|/dev(?!/shm/)|/cvmfs"  # A job that names a file there means the worker's own.
 # Job attributes that do nothing without file transfer. Each comes from the submit command of a like name.
 TRANSFER_ONLY = (
@@ -26,8 +29,10 @@ ASKS_FOR_TRANSFER = (
 )
 
 
-def head_config(settings: Settings, address: str, hostname: str, users: Sequence[str]) -> str:
-    """The collector, negotiator and schedd. `users` may submit."""
+def head_config(
+    settings: Settings, address: str, hostname: str, users: Sequence[str], ledger: Path | None = None
+) -> str:
+    """The collector, negotiator and schedd. `users` may submit, and `ledger` is the ledger's folder."""
     shared = "|".join(map(re.escape, settings.shared_paths))
     return render(
         "condor_head.conf",
@@ -35,6 +40,7 @@ def head_config(settings: Settings, address: str, hostname: str, users: Sequence
         address=address,
         hostname=hostname,
         users=users,
+        ledger=ledger,
         shared=literal(f"^({shared})(/|$)"),
         shared_program=literal(f"^({shared})/(.*/)?bin/[^/]+$"),
         unshared=literal(f"(^|,) *((?!({shared}|{EVERYWHERE})(/|,|$))/|[a-z0-9+]+://)"),

@@ -18,6 +18,7 @@ WIRING = (
     "consul_",
     "api_",
     "cluster_",
+    "ledger_",
     "marathon_",
     "scheduler_name",
     "executor_command",
@@ -44,6 +45,8 @@ def schedd_values(document: Document) -> dict[str, Any]:
         "condor_collector": f"{document.network.schedd}:{ports.CONDOR}",
         "condor_signing_key_file": SIGNING_KEY,
         "api_urls": [f"http://{master}:{ports.API}" for master in document.network.masters],
+        "api_public_url": f"https://{document.network.public}:{ports.DASHBOARD}",
+        "ledger_address": f"{document.network.schedd}:{ports.LEDGER}",
     }
 
 

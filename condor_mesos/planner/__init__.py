@@ -4,6 +4,7 @@ Rules return what they decide, and change nothing. Only the pass commits their d
 """
 
 from condor_mesos.planner.actions import Plan
+from condor_mesos.planner.budget import with_user_budgets
 from condor_mesos.planner.snapshot import Snapshot
 from condor_mesos.planner.vms.serving import plan_with_vms
 from condor_mesos.planner.workers.serving import Pass
@@ -13,6 +14,7 @@ __all__ = ["plan"]
 
 
 def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
+    snapshot = with_user_budgets(snapshot)
     if snapshot.cloud is None:
         return Pass(snapshot, settings, now).run()
     return plan_with_vms(snapshot, snapshot.cloud, settings, now)

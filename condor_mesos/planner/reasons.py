@@ -17,6 +17,7 @@ class Outlook(StrEnum):
     SOON = "soon"  # The jobs are about to run.
     NO_ROOM = "no_room"  # Only the end of another job makes room for them.
     BLOCKED = "blocked"  # Something else must pass or be mended.
+    LATER = "later"  # They have asked to start at a later time.
     NEVER = "never"  # No worker would run them as they are.
 
 
@@ -51,6 +52,11 @@ class Reason(str):
 
     def __reduce_ex__(self, _: SupportsIndex) -> str | tuple[Any, ...]:
         return super().__reduce_ex__(1)  # Later protocols of pickle would pass the text to `__new__`.
+
+
+def are_waiting(ids: str, jobs: int) -> str:
+    """The cause of a launch or an order."""
+    return f"job {ids} is waiting" if jobs == 1 else f"jobs {ids} are waiting"
 
 
 def as_reason(text: str, kind: type[Reason]) -> Reason:
@@ -230,6 +236,27 @@ class UserLimit(Reason):
     limit: float
 
 
+class UserBudget(Reason):
+    code = "user_budget"
+    says = "{user} has used up their user_budget"
+    advises = "Ask the operator to raise it in user_budgets; `condor-mesos usage` shows what each user has had"
+    user: str
+
+
+class Budget(Reason):
+    code = "budget"
+
+
+class BudgetSpent(Budget):
+    says = "the budget has nothing left for another VM of {pool}"
+    advises = "Ask the operator to raise the budget, or to bring budget_until forward; running jobs go on"
+    pool: str
+
+
+class SpendingUnknown(Budget):
+    says, advises = "the ledger has not said yet how much of the budget is spent", TELL
+
+
 class Unclaimed(Reason):
     code, plural = "unclaimed", True
     says, adds = "a slot that fits stayed unclaimed, so HTCondor holds them back", "; see `condor_q -better-analyze`"
@@ -335,9 +362,10 @@ class WorkerTooLarge(NoMatch):
 
 
 class TooEarly(NoMatch):
-    says, adds, plural = "it is not their time to start", ": {clause}", True
+    code, outlook, plural = "deferred", Outlook.LATER, True
+    says = "it is not their time to start, which is {time}"
     advises = "Just wait: a worker starts shortly before then"
-    clause: str
+    time: str
 
 
 class NotNow(NoMatch):

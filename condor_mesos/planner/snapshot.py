@@ -124,6 +124,8 @@ class Shape:
     user: str = ""
     at_user_limit: bool = False  # What holds them back is max_cores_per_user.
     allowances: tuple[Allowance, ...] = ()  # Other shapes may draw on the same limits, which `demand` does not count.
+    owner: str = ""  # The Unix account.
+    accounting_user: str = ""  # Its `accounting_group_user`, if it has one.
 
 
 @dataclass(frozen=True, slots=True)
@@ -310,6 +312,18 @@ class Timers:
 
 
 @dataclass(frozen=True, slots=True)
+class Spending:
+    """What the servers have cost since `budget_from`, and what they cost an hour."""
+
+    spent: float = 0
+    standing_rate: float = 0
+    elastic_rate: float = 0
+    known: bool = True  # Until the ledger has answered, an earlier stack on the same volume may have spent more.
+    pace: float = 0  # The mean cost of an hour lately.
+    users_over: frozenset[str] = frozenset()  # Past their own budget: owners, and each "owner/accounting user".
+
+
+@dataclass(frozen=True, slots=True)
 class Snapshot:
     agents: Sequence[Agent] = ()
     offers: Mapping[str, Offer] = field(default_factory=dict)
@@ -323,3 +337,4 @@ class Snapshot:
     agents_known: bool = True  # Mesos has answered lately.
     memory: VmMemory = field(default_factory=VmMemory)
     timers: Timers = field(default_factory=Timers)
+    spending: Spending = Spending()

@@ -137,6 +137,7 @@ def steps_of(role: Role, document: Document) -> list[Step]:
                 *software_area,
                 ("mount the shared folders", shares.mount),
                 ("start HTCondor", schedd.start_condor),
+                ("start the ledger", schedd.start_ledger),
                 ("answer users' `why`", schedd.open_relay),
             ]
         case "balancer":

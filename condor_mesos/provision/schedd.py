@@ -1,18 +1,20 @@
 """The schedd node: the data volume, logins, and HTCondor's head daemons."""
 
 import math
+import socket
 import sys
 from pathlib import Path
 
-from condor_mesos.node import condor, scheduler
+from condor_mesos.node import condor, ports, scheduler
 from condor_mesos.node.document import Document
 from condor_mesos.node.templating import render
 from condor_mesos.provision import disks, host, master, network, shares, software, systemd, users
 from condor_mesos.provision.systemd import Service
 from condor_mesos.provision.users import HOMES, KEYS, VOLUME
+from condor_mesos.settings.file import NODE_SETTINGS
 from condor_mesos.web import relay
 
-SPOOL, HOST_KEYS = VOLUME / "spool", VOLUME / "ssh"
+SPOOL, HOST_KEYS, LEDGER = VOLUME / "spool", VOLUME / "ssh", VOLUME / "ledger"
 SSHD = f"""AuthorizedKeysFile .ssh/authorized_keys {KEYS}/%u
 PasswordAuthentication no
 ClientAliveInterval 30
@@ -50,14 +52,31 @@ def open_relay(_: Document) -> None:
     systemd.listen("condor-mesos-why", relay.SOCKET, f"{sys.executable} -P -m {relay.__name__}")
 
 
+def start_ledger(document: Document) -> None:
+    """Another release has another path, and so restarts it."""
+    python = software.program("condor-mesos").resolve().with_name("python")
+    command = [python, "-P", "-m", "condor_mesos.ledger", NODE_SETTINGS, LEDGER, HOMES]
+    unit = {**network.BEHIND_FIREWALL, "RequiresMountsFor": f"{VOLUME} /home"}
+    systemd.start(Service("condor-mesos-ledger", command, unit=unit))
+
+    def listens() -> bool:
+        with socket.create_connection((str(document.network.schedd), ports.LEDGER), 2):
+            return True
+
+    systemd.wait("condor-mesos-ledger", listens, "the ledger does not answer")
+
+
 def start_condor(document: Document) -> None:
     host.system_account("condor")
     for path in ("/var/lib/condor", "/var/log/condor", SPOOL):
         host.folder(path, "condor")
+    host.write(LEDGER / condor.SENDMAIL, render("sendmail.sh")).chmod(0o755)
+    for name in condor.LEDGER_FOLDERS:
+        host.folder(LEDGER / name, "condor", 0o700)
     program, registry = software.program("condor_master").resolve(), users.Registry.read()
     submitters = [document.admin_user, *(name for name, user in registry.users.items() if not user.removed), "root"]
     revoked = {name: user.revoked_at for name, user in registry.users.items() if user.revoked_at}
-    config = condor.head_config(master.settings(), str(document.network.schedd), host.name(), submitters)
+    config = condor.head_config(master.settings(), str(document.network.schedd), host.name(), submitters, LEDGER)
     config += render(
         "condor_node.conf", release=program.parent.parent, spool=SPOOL, network=document.network, revoked=revoked
     )

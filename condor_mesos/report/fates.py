@@ -35,7 +35,10 @@ def fate_of(jobs: Jobs) -> Answer:
         case _:
             verbs, detail = ("has finished", "have finished"), f" with {detail}"
             advice = f"`condor_history -long {name}` has the details"
-    return Answer(ids, jobs.jobs, jobs.state, code, subject(ids, jobs.jobs, *verbs) + detail, advice)
+    cause = subject(ids, jobs.jobs, *verbs) + detail
+    return Answer(
+        ids, jobs.jobs, jobs.state, code, cause, advice, owner=jobs.owner, accounting_user=jobs.accounting_user
+    )
 
 
 def advice_on_hold(jobs: Jobs, name: str) -> str:

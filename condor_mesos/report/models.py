@@ -98,6 +98,21 @@ class Problem(TypedDict):
     message: str
 
 
+class Budget(TypedDict):
+    """Amounts are in core-hours, or in the unit of the pools' `cost`."""
+
+    total: float
+    spent: float
+    reserved: Annotated[float, Field(description="What the standing servers need until the budget's last day.")]
+    share: Annotated[float, Field(description="Of what is not reserved, the part that is spent. At 1, VMs drain.")]
+    exhausted: Annotated[bool, Field(description="Nothing is left for elastic VMs.")]
+    since: Annotated[str | None, Field(description="The first day that counts.")]
+    until: Annotated[str | None, Field(description="Its last day.")]
+    runs_out: Annotated[str | None, Field(description="The day on which it is all spent, at the recent pace.")]
+    vms_stop: Annotated[str | None, Field(description="The day on which only the reserve is left, if that is sooner.")]
+    summary: str
+
+
 class Status(TypedDict):
     leader: Leader
     at: Annotated[float, Field(description="When the last pass ran.")]
@@ -112,6 +127,7 @@ class Status(TypedDict):
     pools: list[Pool]
     waiting: list[Waiting]
     problems: list[Problem]
+    budget: Annotated[NotRequired[Budget], Field(description="If one is set, and the ledger has answered.")]
 
 
 class Answer(TypedDict):
@@ -126,6 +142,8 @@ class Answer(TypedDict):
         dict[str, dict[str, str]], Field(description="What the clause asks about, by pool and then by attribute.")
     ]
     expected_seconds: Annotated[int | None, Field(description="Until the first VM should join.")]
+    owner: Annotated[NotRequired[str], Field(description="Their Unix account, if they have one owner.")]
+    user: Annotated[NotRequired[str], Field(description="Their accounting user, or else their owner.")]
 
 
 class Why(TypedDict):
@@ -191,4 +209,84 @@ class History(TypedDict):
     samples: list[Sample]
 
 
-Answers = tuple[Status, Why, Logs, Events, Usage, History]
+class UsageRow(TypedDict):
+    name: str
+    core_hours: Annotated[float, Field(description="What jobs have held.")]
+    runs: Annotated[int, Field(description="How many runs of jobs began.")]
+    paid_core_hours: Annotated[float | None, Field(description="The servers' cores. A user has none, nor the next.")]
+    idle_core_hours: float | None
+    cost: float | None
+
+
+class LedgerUsage(TypedDict):
+    by: Literal["user", "pool", "day"]
+    since: str | None
+    until: str | None
+    rows: list[UsageRow]
+    total: UsageRow
+
+
+class Fit(TypedDict):
+    asked: float
+    used: Annotated[float | None, Field(description="The most that any run used. Null if none ran long enough.")]
+
+
+class Submit(TypedDict):
+    """The finished runs of one cluster of jobs."""
+
+    name: str
+    program: str
+    user: str
+    jobs: int
+    runs: int
+    cores: Fit
+    memory: Fit
+    disk: Fit
+    core_hours: float
+    wasted_core_hours: Annotated[float, Field(description="Those in which a core was held and not busy.")]
+    requests: Annotated[list[str], Field(description="The lines for the next submit file.")]
+
+
+class JobReport(TypedDict):
+    subject: str
+    submits: Annotated[list[Submit], Field(description="The 20 that wasted most.")]
+    more: Annotated[int, Field(description="How many others the totals include.")]
+    core_hours: float
+    wasted_core_hours: float
+
+
+class Link(TypedDict):
+    user: str
+    url: str
+    expires_at: float
+
+
+class Running(TypedDict):
+    cluster: int
+    program: str
+    jobs: int
+    cores: float
+    longest_seconds: int
+
+
+class Visitor(TypedDict):
+    """The holder of a personal link."""
+
+    user: str
+    expires_at: float
+    running: Annotated[list[Running] | None, Field(description="Null while the schedd does not answer.")]
+
+
+class OwnJobs(Visitor):
+    cluster: str
+    waiting: list[Answer]
+
+
+class OwnUsage(TypedDict):
+    usage: Annotated[LedgerUsage, Field(description="By day, for the last 30.")]
+    report: JobReport
+    allowance: Annotated[Fit | None, Field(description="Their user_budget, and what counts against it.")]
+    budget: Annotated[str, Field(description="The summary of the pool's budget, if it has one.")]
+
+
+Answers = tuple[Status, Why, Logs, Events, Usage, History, LedgerUsage, JobReport, Link, OwnJobs, OwnUsage]

@@ -4,10 +4,12 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
+from condor_mesos.planner import reasons
 from condor_mesos.planner.phases import WorkerPhase
 from condor_mesos.planner.problems import Problem
 from condor_mesos.planner.problems import ProblemCode as Code
 from condor_mesos.planner.snapshot import VmNote
+from condor_mesos.report import budget
 from condor_mesos.report.records import Report
 from condor_mesos.settings.units import count
 
@@ -19,8 +21,10 @@ def problems(report: Report) -> Iterator[Problem]:
     yield from of_services(report)
     yield from report.plan.problems
     yield from of_agents(report)
+    yield from of_machines(report)
     yield from of_setups(report)
     yield from of_credential(report)
+    yield from of_accounts(report)
 
 
 def of_services(report: Report) -> Iterator[Problem]:
@@ -66,6 +70,39 @@ def of_agents(report: Report) -> Iterator[Problem]:
     for host, lost in Counter(one.hostname for one in snapshot.workers if one.phase is WorkerPhase.UNREACHABLE).items():
         message = f"{host} is unreachable, with {count(lost, 'worker')}. Their jobs wait out job_lease"
         yield Problem(Code.UNREACHABLE, message)
+
+
+def of_machines(report: Report) -> Iterator[Problem]:
+    """A machine that was drained is expected to go, and one with unreachable workers has that problem already."""
+    snapshot = report.snapshot
+    told = {one.hostname for one in snapshot.workers if one.phase is WorkerPhase.UNREACHABLE}
+    leaving = snapshot.levers.drained | {name for name, note in snapshot.memory.notes.items() if note.reason}
+    alive = {one.hostname for one in snapshot.agents if one.active or one.deactivated}
+    if down := sorted({*report.missing, *(one.hostname for one in snapshot.agents)} - alive - leaving - told):
+        others = f" and {count(len(down) - 5, 'other')}" if down[5:] else ""
+        yield Problem(
+            Code.AGENT_DOWN,
+            f"Mesos has lost touch with {', '.join(down[:5])}{others}. Check the machine and its Mesos agent. "
+            "If it is gone for good, say so with `condor-mesos drain NAME`",
+        )
+    drained = sum(one.jobs for one in report.plan.waiting if one.code == reasons.AgentDrained.code)
+    if drained and alive <= snapshot.levers.drained:
+        message = f"Every machine is drained, and {count(drained, 'job')} cannot start. Run `condor-mesos undrain NAME`"
+        yield Problem(Code.ALL_DRAINED, message)
+
+
+def of_accounts(report: Report) -> Iterator[Problem]:
+    if (figures := budget.describe(report)) and figures["exhausted"]:
+        levers = report.snapshot.levers
+        paused = levers.paused or levers.scale_down_paused
+        fate = "stay and go on costing until `condor-mesos resume`" if paused else "go once their running jobs end"
+        yield Problem(Code.BUDGET, f"{figures['summary']} None is ordered, and any that are up {fate}")
+    if (
+        Code.LEDGER in report.errors and report.at <= report.snapshot.condor.fresh_until
+    ):  # Else the schedd is the cause.
+        yield Problem(Code.LEDGER, report.errors[Code.LEDGER])
+    if Code.NOTIFY in report.errors:
+        yield Problem(Code.NOTIFY, report.errors[Code.NOTIFY])
 
 
 def of_setups(report: Report) -> Iterator[Problem]:

@@ -77,3 +77,4 @@ class Report:
     events: Sequence[Entry] = ()
     boots: Mapping[str, Sequence[float]] = field(default_factory=dict)
     endings: Sequence[Ending] = ()
+    missing: Sequence[str] = ()  # Fixed agents that Mesos has listed before, and no longer does.

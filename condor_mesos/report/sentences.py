@@ -19,6 +19,8 @@ class Answer:
     clause: str = ""
     offers: Offers = field(default_factory=dict)
     expected_seconds: int | None = None
+    owner: str = ""
+    accounting_user: str = ""
 
     def finished(self) -> models.Answer:
         return {
@@ -31,6 +33,8 @@ class Answer:
             "clause": self.clause,
             "offers": {pool: dict(values) for pool, values in self.offers.items()},
             "expected_seconds": self.expected_seconds,
+            "owner": self.owner,
+            "user": self.accounting_user or self.owner,
         }
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from condor_mesos.planner.actions import Waiting
 from condor_mesos.planner.resources import NOTHING, Resources
 from condor_mesos.planner.snapshot import Agent, Snapshot, Vm, VmNote, Worker
-from condor_mesos.report import models
+from condor_mesos.report import budget, models
 from condor_mesos.report.models import MachineState
 from condor_mesos.report.problems import problems
 from condor_mesos.report.records import Report
@@ -20,7 +20,7 @@ def describe(report: Report) -> models.Status:
     per_agent = Counter(worker.agent_id for worker in snapshot.workers)
     machines, workers = Counter(one.pool for one in snapshot.agents), Counter(one.pool for one in snapshot.workers)
     vms = snapshot.cloud.vms if snapshot.cloud else ()
-    return {
+    status: models.Status = {
         "leader": {"name": report.settings.scheduler_name, "cluster": report.settings.cluster_name},
         "at": report.at,
         "paused": snapshot.levers.paused,
@@ -52,6 +52,9 @@ def describe(report: Report) -> models.Status:
         "waiting": [describe_waiting(waiting) for waiting in report.plan.waiting],
         "problems": [{"code": code, "message": message} for code, message in problems(report)],
     }
+    if figures := budget.describe(report):
+        status["budget"] = figures
+    return status
 
 
 def amounts(resources: Resources) -> models.Resources:

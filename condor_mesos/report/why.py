@@ -1,7 +1,7 @@
 """Why a job waits: the planner's reason as one sentence on the cause, and one on what to do."""
 
 import statistics
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from condor_mesos.condor.messages import Findings, Jobs, Offers
@@ -48,6 +48,15 @@ def explain(report: Report, job: str, findings: Findings | None) -> models.Why:
     return {"job": job or None, "answers": [one.finished() for one in answers]}
 
 
+def explain_own(report: Report, owner: str, findings: Findings | None) -> list[models.Answer]:
+    """One owner's idle and held jobs. `findings` are for that owner alone."""
+    theirs = {shape.job_ids for shape in report.snapshot.condor.shapes if shape.owner == owner}
+    explainer = Explainer(report, findings.offers if findings else {})
+    answers = [*explainer.idle([one for one in report.plan.waiting if one.job_ids in theirs])]
+    answers += map(explainer.fate, findings.groups) if findings else [silence("")]
+    return [one.finished() for one in answers]
+
+
 def silence(job: str) -> Answer:
     stale = reasons.Stale()
     return Answer(job, 0, "unknown", stale.code, stale.cause, stale.advice(job))
@@ -62,15 +71,17 @@ class Explainer:
         self._profiles = {profile.key: profile for profile in profiles}
         self._shapes = {shape.job_ids: shape for shape in snapshot.condor.shapes}
 
-    def everything(self, findings: Findings | None) -> Iterator[Answer]:
-        report = self._report
-        for waiting in report.plan.waiting[:MAX_ANSWERS]:
+    def idle(self, groups: Sequence[Waiting]) -> Iterator[Answer]:
+        for waiting in groups[:MAX_ANSWERS]:
             shape = self._shapes[waiting.job_ids]
             yield self._answer(waiting, shape, waiting.job_ids, shape.idle)
-        if more := sum(waiting.jobs for waiting in report.plan.waiting[MAX_ANSWERS:]):
+        if more := sum(waiting.jobs for waiting in groups[MAX_ANSWERS:]):
             cause = f"{count(more, 'further job')} {'waits' if more == 1 else 'wait'}"
             yield Answer("", more, "idle", "idle", cause, "`condor-mesos why JOB` gives the reason for any of them")
-        held = findings.groups if findings else ()
+
+    def everything(self, findings: Findings | None) -> Iterator[Answer]:
+        report, held = self._report, findings.groups if findings else ()
+        yield from self.idle(report.plan.waiting)
         yield from map(self.fate, held)
         if (more := report.reading.held - sum(one.jobs for one in held)) > 0:
             cause = f"{count(more, 'further job' if held else 'job')} {'is' if more == 1 else 'are'} held"
@@ -95,6 +106,7 @@ class Explainer:
             who = f"Jobs like {ids} wait"
         else:
             who = subject(ids, jobs, "waits", "wait")
+        why = replace(why, owner=shape.owner, accounting_user=shape.accounting_user)
         return replace(why, job_ids=ids, jobs=min(jobs, waiting.jobs), cause=f"{who} because {why.cause}")
 
     def _outage(self, why: Reason, shape: Shape) -> Answer | None:

@@ -25,6 +25,7 @@ from condor_mesos.planner.workers.retirement import COLLECTOR_LAG
 from condor_mesos.report.problems import problems
 from condor_mesos.report.records import Report
 from condor_mesos.scheduler import events, levers
+from condor_mesos.scheduler.accounting.accounts import Accounts
 from condor_mesos.scheduler.journal import STORED, Journal
 from condor_mesos.scheduler.meter import Meter
 from condor_mesos.scheduler.store.state import StoredState, new_framework_id
@@ -56,10 +57,12 @@ class Core:
         self._logs = WorkerLogs(self.state)
         self.records = WorkerRecords(self.state.workers, self.journal, self._logs)
         self.vms = VmRecords(self.state, self.journal)
+        self.accounts = Accounts(self.state, self.journal)
         self._reviewed: Report | None = None
         self.agents: Sequence[Agent] | None = None
         self._reading = Reading(CondorView())
         self._bad_settings: list[Problem] = []
+        self._problems: list[Problem] = []  # Those of the report that is being reviewed.
         self._errors = {"mesos": "", "agents": "Mesos has not listed them yet", "condor": ""}
         self._plan = Plan()
         self._disowned: frozenset[str] = frozenset()
@@ -76,6 +79,7 @@ class Core:
         self._unacknowledged: list[Json] = []
 
     def handle(self, event: events.Event, now: float) -> None:
+        self.accounts.handle(event, now)
         match event:
             case events.Subscribed(driver):
                 self._connect(driver)
@@ -155,7 +159,7 @@ class Core:
         answers = [levers.pull(request, self.state, self.agents or ()) for request in requests]
         if claims.contested(view.shapes):
             self._contested_at = now
-        self._plan = planner.plan(self._snapshot(), self.settings, now)
+        self._plan = planner.plan(self._snapshot(now), self.settings, now)
         self._needed_at = {name: at for name, at in self._needed_at.items() if now - at < COLLECTOR_LAG}
         self._needed_at |= dict.fromkeys(self._plan.needed, now)
         launches = self._record(self._plan, now)
@@ -163,6 +167,7 @@ class Core:
         self.vms.watch(self.agents or ())
         kills, questions = self._retries.due(self.records.workers, now) if self.driver else ([], None)
         self._forget_old_ads()
+        levers.expect_machines(self.state, self.agents or (), self.settings.elastic_pools)
         self._keep_accounts(zip(requests, answers, strict=True), now)
         disowned = self._reading.strangers.difference(self.records.workers)
         if not self._store.save(self.state) and (kills or requests or disowned - self._disowned):
@@ -176,12 +181,20 @@ class Core:
             self._tell_of_claims(now)
             while self._unacknowledged:
                 self.driver.acknowledgeStatusUpdate(self._unacknowledged.pop(0))
-        errors = {source: error for source, error in self._errors.items() if error}
-        snapshot, subscribed = self._snapshot(), bool(self.driver)
-        past = self.state.failures, self.journal.entries, self.state.boots, self.state.endings
-        report = Report(self.settings, snapshot, self._plan, self._reading, errors, subscribed, now, *past)
-        self._reviewed = self._reviewed or report
+        report = self._report(now)
+        if not self._reviewed:
+            self._reviewed, self._problems = report, [*problems(report), *self._bad_settings]
+            self.accounts.follow(report, self._problems, now)
         return report
+
+    def _report(self, now: float) -> Report:
+        errors = {source: error for source, error in (self._errors | self.accounts.errors(now)).items() if error}
+        snapshot, state = self._snapshot(now), self.state
+        past = state.failures, self.journal.entries, state.boots, state.endings
+        missing = sorted(state.machines - {one.hostname for one in snapshot.agents}) if snapshot.agents_known else ()
+        return Report(
+            self.settings, snapshot, self._plan, self._reading, errors, bool(self.driver), now, *past, missing
+        )
 
     def _reuses_claims(self, now: float) -> bool:
         return now - self._contested_at > claims.CALM_SECONDS
@@ -197,6 +210,7 @@ class Core:
     def finish(self) -> None:
         """At a clean stop, store what is otherwise stored only now and then."""
         self.meter.flush()
+        self.accounts.books.flush()
         self._store.save(self.state)
 
     def _keep_accounts(self, answers: Iterable[tuple[events.Request, object]], now: float) -> None:
@@ -206,11 +220,11 @@ class Core:
         if self._reviewed and now - self._reviewed.at >= REVIEW_INTERVAL:
             report, self._reviewed = self._reviewed, None
             self.meter.measure(report, now)
-            self.journal.follow([*problems(report), *self._bad_settings], now)
+            self.journal.follow(self._problems, now)
         self.journal.close(now)
         self.state.events = self.journal.entries[-STORED:]
 
-    def _snapshot(self) -> Snapshot:
+    def _snapshot(self, now: float) -> Snapshot:
         return Snapshot(
             agents=self.agents or (),
             offers=self._offers.by_agent(self.agents or ()),
@@ -224,6 +238,7 @@ class Core:
             agents_known=self.agents is not None and not self._errors["agents"],
             memory=self.state.memory,
             timers=self._plan.timers,
+            spending=self.accounts.books.spending(self.settings, now),
         )
 
     def _record(self, plan: Plan, now: float) -> dict[str, list[Json]]:

@@ -5,10 +5,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Literal
 
+from condor_mesos.cloud.provider import StandingServer
 from condor_mesos.condor.messages import Reading, Silence
 from condor_mesos.mesos.drivers import SchedulerCalls
 from condor_mesos.mesos.subscription import Json
 from condor_mesos.planner.snapshot import Agent, AgentReport, Cloud
+from condor_mesos.scheduler.accounting.rows import Delivery, Receipt
 from condor_mesos.settings import Pool, Settings
 
 
@@ -70,6 +72,12 @@ class VmsListed:
     busy: bool = False
     server_ids: Mapping[str, str] = field(default_factory=dict)
     images: ImagesKept = ImagesKept()
+    standing: Sequence[StandingServer] = ()
+
+
+@dataclass(frozen=True)
+class NoCredential:
+    """The masters cannot ask the cloud."""
 
 
 @dataclass(frozen=True)
@@ -133,6 +141,25 @@ class LogsSent:
     packed: str
 
 
+@dataclass(frozen=True)
+class Delivered:
+    delivery: Delivery
+    receipt: Receipt
+
+
+@dataclass(frozen=True)
+class Undelivered:
+    error: str
+
+
+@dataclass(frozen=True)
+class Told:
+    """These messages have reached the operator. `fault` says why any other has not."""
+
+    keys: tuple[str, ...]
+    fault: str = ""
+
+
 VmEvent = VmsListed | VmsUnknown | Probed | Forgotten | Built
 Event = (
     VmEvent
@@ -151,4 +178,8 @@ Event = (
     | Request
     | LogsAsked
     | LogsSent
+    | NoCredential
+    | Delivered
+    | Undelivered
+    | Told
 )

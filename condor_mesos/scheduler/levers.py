@@ -1,7 +1,7 @@
 """What operators' requests do to the stored state."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 import structlog
@@ -18,7 +18,7 @@ def pull(request: Request, state: StoredState, agents: Sequence[Agent]) -> str |
     """Returns what to tell the operator."""
     levers, name = state.levers, request.name
     vms = state.memory.notes
-    hosts = {agent.hostname for agent in agents} | levers.drained | vms.keys()
+    hosts = {agent.hostname for agent in agents} | levers.drained | vms.keys() | state.machines
     match request.lever:
         case "pause":
             state.levers = replace(levers, paused=True)
@@ -45,6 +45,12 @@ def pull(request: Request, state: StoredState, agents: Sequence[Agent]) -> str |
     nearest = difflib.get_close_matches(name[:100], [*hosts, *state.workers], n=1)
     advice = f"Did you mean {nearest[0]}?" if nearest else "`condor-mesos status` lists them."
     return UnknownNameError(f"No agent or worker is named {name[:100]!r}. {advice}")
+
+
+def expect_machines(state: StoredState, agents: Sequence[Agent], elastic: Container[str]) -> None:
+    """A fixed agent is missed from when Mesos drops it until it is back, or an operator drains it."""
+    fixed = {one.hostname for one in agents if one.pool not in elastic and one.hostname not in state.memory.notes}
+    state.machines = state.machines.union(fixed).difference(state.levers.drained, state.memory.notes)
 
 
 def set_aside(hosts: frozenset[str], state: StoredState, agents: Sequence[Agent]) -> None:

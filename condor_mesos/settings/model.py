@@ -5,10 +5,11 @@ import re
 import socket
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from condor_mesos import notify
 from condor_mesos.settings import types as t
-from condor_mesos.settings.units import format_duration
+from condor_mesos.settings.units import DAY, format_duration, start_of
 
 DEFAULT_POOL = "default"
 ORPHAN_GRACE = 600
@@ -146,6 +147,27 @@ class Settings(WorkerShape):
         None, "When outdated VMs may begin to drain, in UTC. Unset, at any time.", "Sat,Sun 02:00-06:00"
     )
 
+    budget: t.Amount | None = setting(
+        None, "What all servers may cost, in core-hours unless pools have a cost. Unset, any amount.", 250000
+    )
+    budget_from: t.Day | None = setting(
+        None, "The first day that counts against the budgets. Unset, all that is recorded counts.", "2027-01-01"
+    )
+    budget_until: t.Day | None = setting(
+        None, "The budget must keep the standing servers up to the end of this day. Unset, it need not.", "2027-12-31"
+    )
+    standing_cost: t.Price = setting(1.0, "The price of one core of a master, schedd node or fixed agent for an hour.")
+    user_budget: t.Amount | None = setting(
+        None, "A user whose jobs have had so many core-hours starts no more. Unset, there is no limit.", 20000
+    )
+    user_budgets: t.Amounts = setting({}, "Another user_budget for the users whom it names.", {"ada": 50000})
+    notify: t.Secret = setting(
+        None,
+        "The URLs of a mail server, of chat webhooks, or of both. Unset, no message is sent.",
+        "smtp://mail.example.org?from=pool@example.org&to=operator@example.org",
+    )
+    notify_after: t.Duration = setting(900.0, "The operator is told of a problem once it has lasted for this long.")
+
     number_of_wn_instances: t.Count = setting(0, "Workers that stay up on an empty queue.")
     max_workers: t.Count = setting(5000, "The most workers at one time, retiring ones included.")
     worker_idle_timeout: t.Duration = setting(120.0, "A worker with no job for this long retires.")
@@ -230,10 +252,24 @@ class Settings(WorkerShape):
     api_host: t.Word = at_start("127.0.0.1", "The address on which the HTTP API listens.")
     api_port: t.Port = at_start(8080, "Its port.")
     api_urls: t.Urls = setting((), "Where commands look for the leader. Unset, api_host.", ["http://10.0.0.5:8080"])
+    api_public_url: t.Url | None = setting(
+        None, "Where users' browsers reach the dashboard. Unset, the first of api_urls.", "https://192.0.2.7:8443"
+    )
+    ledger_address: t.Address | None = setting(
+        None, "Where the schedd node's ledger listens. A cluster and a local pool set it.", "10.0.0.4:31043"
+    )
     marathon_username: t.Word = setting("admin", "The login at the API.")
     marathon_password: t.Secret = setting(None, "Its password. Unset, anyone may read and nobody change.", "change-me")
     log_level: t.LogLevel = setting("info", "debug, info, warning or error.")
     log_format: t.LogFormat = setting("text", "text or json.")
+
+    @field_validator("notify", mode="before")
+    @classmethod
+    def _can_be_sent_to(cls, given: Any) -> Any:
+        urls = " ".join(map(str, given)) if isinstance(given, list) else given
+        for url in urls.split() if isinstance(urls, str) else ():
+            notify.channel(url)
+        return urls or None
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -257,6 +293,10 @@ class Settings(WorkerShape):
             )
             if getattr(self, key) and not getattr(self, other)
         ]
+        if self.budget_until and self.budget is None:
+            faults.append("budget_until needs budget; set that too")
+        if self.budget_until and self.budget_from and self.budget_until < self.budget_from:
+            faults.append("budget_until is before budget_from; correct one of them")
         if self.number_of_wn_instances > self.max_workers:
             faults.append("number_of_wn_instances exceeds max_workers; lower the first or raise the second")
         faults += [
@@ -281,6 +321,18 @@ class Settings(WorkerShape):
     @property
     def elastic_pools(self) -> dict[str, Pool]:
         return {name: pool for name, pool in self.pools.items() if pool.flavor}
+
+    @property
+    def budget_start(self) -> float:
+        return start_of(self.budget_from) if self.budget_from else 0
+
+    @property
+    def budget_end(self) -> float | None:
+        return start_of(self.budget_until) + DAY if self.budget_until else None
+
+    @property
+    def notify_urls(self) -> tuple[str, ...]:
+        return tuple(self.notify.get_secret_value().split()) if self.notify else ()
 
     @property
     def idle_factor(self) -> float:

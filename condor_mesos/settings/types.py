@@ -4,13 +4,14 @@ import math
 import re
 import subprocess
 from collections.abc import Callable
+from datetime import date
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, SecretStr
 
 from condor_mesos.errors import UncheckedError
 from condor_mesos.settings import knobs
-from condor_mesos.settings.units import format_duration, parse_duration, parse_size
+from condor_mesos.settings.units import format_duration, parse_amount, parse_day, parse_duration, parse_size
 from condor_mesos.settings.window import parse_window
 
 SMALLEST_SIZE = 128  # MiB
@@ -190,6 +191,9 @@ Budget = Annotated[
 Pause = Annotated[float, Field(ge=0, le=365 * 86400), BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 VolumeSize = Annotated[int, Field(le=2**30), then(parse_size, math.ceil), AfterValidator(whole_gigabytes)]
 Price = Annotated[float, Field(ge=0, le=1e9)]
+Amount = Annotated[float, Field(ge=0, le=1e12), BeforeValidator(parse_amount)]
+Amounts = Annotated[dict[Word, Amount], Field(max_length=1000), BeforeValidator(without_blanks)]
+Day = Annotated[date, Field(ge=date(2000, 1, 1), le=date(2999, 1, 1)), BeforeValidator(parse_day)]
 CloudName = Annotated[str, shaped(r"[^\0\n]{1,255}", "give a name or an id of at most 255 characters")]
 Zones = Annotated[tuple[CloudName, ...], BeforeValidator(split_commas)]
 Tag = Annotated[str, shaped(r"[^\0\n,/]{1,60}", "a tag has at most 60 characters, and no ',' or '/'")]

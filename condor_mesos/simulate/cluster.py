@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from condor_mesos.planner.resources import SMALLEST_JOB, Resources, pack
-from condor_mesos.planner.snapshot import Slot
-from condor_mesos.simulate.trace import Job
+from condor_mesos.planner.snapshot import Slot, Spending
+from condor_mesos.simulate.allowances import Allowances
+from condor_mesos.simulate.trace import Job, user_of
 
 
 class Policy(Protocol):
@@ -44,11 +45,13 @@ class Log:
     boots: int = 0
     peak_vms: int = 0
     peak_workers: int = 0
+    over_budget: int = 0  # Jobs that a budget kept from starting.
 
 
 class Cluster:
-    def __init__(self, billing_period: float | None = None) -> None:
-        self._billing_period = billing_period
+    def __init__(self, billing_period: float | None = None, allowances: Allowances | None = None) -> None:
+        self._billing_period, self._allowances = billing_period, allowances
+        self._users: set[str] = set()  # Those who may have jobs in the queue, if there are allowances.
         self.now = 0.0
         self.queue: dict[Resources, Line] = {}
         self.slots: dict[str, Slot] = {}
@@ -77,10 +80,30 @@ class Cluster:
     def release(self, vm: str) -> None:
         since, cores, hourly = self._rented.pop(vm)
         self._paid -= cores
+        self.log.core_seconds += cores * self._billed(since)
+        self.log.cost += hourly * self._billed(since) / 3600
+
+    def _billed(self, since: float) -> float:
         seconds, period = self.now - since, self._billing_period
-        billed = period * math.ceil(seconds / period) if period else seconds
-        self.log.core_seconds += cores * billed
-        self.log.cost += hourly * billed / 3600
+        return period * math.ceil(seconds / period) if period else seconds
+
+    def spending(self) -> Spending:
+        running = sum(hourly * self._billed(since) / 3600 for since, _, hourly in self._rented.values())
+        return Spending(self.log.cost + running, elastic_rate=sum(hourly for _, _, hourly in self._rented.values()))
+
+    def _withdraw(self) -> None:
+        """The jobs of a user who is past their budget would wait for ever, and cause nothing."""
+        allowances = self._allowances
+        if not (over := {user for user in self._users if allowances and allowances.is_over(user, self.now)}):
+            return
+        for request, line in list(self.queue.items()):
+            kept = deque(entry for entry in line.jobs if user_of(entry[1]) not in over)
+            self.log.over_budget += len(line.jobs) - len(kept)
+            self._idle -= len(line.jobs) - len(kept)
+            line.jobs = kept
+            if not kept:
+                del self.queue[request]
+        self._users -= over
 
     def open(self, worker: str, size: Resources, tier: float = 0, only_gpu_jobs: bool = False) -> None:
         """A job takes a slot of the lowest tier that fits, then with the fewest free cores, then the newest."""
@@ -135,14 +158,19 @@ class Cluster:
         taken = slot.free.minus(left)
 
         def end() -> None:
-            self._busy -= taken.cpus
+            self._hold(job, -taken.cpus)
             self._set(worker, self.slots[worker].free.plus(taken), self.slots[worker].jobs - 1)
 
         self._set(worker, left, slot.jobs + 1)
         self._idle -= 1
-        self._busy += taken.cpus
+        self._hold(job, taken.cpus)
         self.log.started.append((job, self.now - job.submit))
         self.after(job.run, end)
+
+    def _hold(self, job: Job, cores: float) -> None:
+        self._busy += cores
+        if self._allowances:
+            self._allowances.hold(user_of(job), cores, self.now)
 
     def run(self, jobs: Sequence[Job], policy: Policy) -> Log:
         """Until nothing more would happen. VMs that stay for good are paid until then."""
@@ -155,12 +183,16 @@ class Cluster:
             self.now = moment
             while self._events and self._events[0][0] <= moment:
                 heapq.heappop(self._events)[2]()
+            self._withdraw()
             self.match()
             while arrivals and arrivals[0][1].submit <= moment:
                 line = self.queue.setdefault(arrivals[0][1].request, Line())
                 line.jobs.append(arrivals.popleft())
                 line.grew_at = moment
                 self._idle += 1
+                if self._allowances:
+                    self._users.add(user_of(line.jobs[-1][1]))
+            self._withdraw()
             policy.step()
             self.log.samples.append(Sample(moment, self._paid, self._busy, self._idle))
         for vm in list(self._rented):

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from condor_mesos import planner
+from condor_mesos.errors import TraceError
 from condor_mesos.planner.actions import Launch, Order, Plan
+from condor_mesos.planner.reasons import Budget
 from condor_mesos.planner.resources import Resources
 from condor_mesos.planner.snapshot import (
     Agent,
@@ -18,6 +20,7 @@ from condor_mesos.planner.snapshot import (
     Server,
     Shape,
     Snapshot,
+    Spending,
     TaskState,
     Verdict,
     Vm,
@@ -25,18 +28,27 @@ from condor_mesos.planner.snapshot import (
     Worker,
 )
 from condor_mesos.planner.vms.pools import next_vms_of
+from condor_mesos.simulate.allowances import Allowances
 from condor_mesos.simulate.cluster import Cluster, Log
 from condor_mesos.simulate.scenario import Scenario
-from condor_mesos.simulate.trace import Job
+from condor_mesos.simulate.trace import Job, user_of
+
+NO_SPENDING = Spending()
 
 
 def replay(jobs: Sequence[Job], scenario: Scenario) -> Log:
     """Jobs that no pool would run are left out. `min` and `number_of_wn_instances` are met before the first job."""
-    cluster = Cluster(scenario.settings.billing_period)
+    settings = scenario.settings
+    limited = settings.user_budget is not None or bool(settings.user_budgets)
+    if limited and not any(map(user_of, jobs)):
+        raise TraceError("user_budget needs a trace that names users. Save it with Owner, or sacct's column User.")
+    cluster = Cluster(settings.billing_period, Allowances(settings) if limited else None)
     daemon = Daemon(cluster, scenario, jobs[0].submit - scenario.boot - scenario.worker_start)
-    return cluster.run(
+    log = cluster.run(
         [job for job in jobs if not all(one.refusal for one in daemon.judge(job.request).values())], daemon
     )
+    log.over_budget += daemon.waiting_for_budget()
+    return log
 
 
 class Daemon:
@@ -75,6 +87,9 @@ class Daemon:
             again = bool(changed or (started and passed_over) or ((started or plan.removals) and cluster.queue))
         self.next_at = plan.next_at
 
+    def waiting_for_budget(self) -> int:
+        return sum(one.jobs for one in self._plan.waiting if one.code == Budget.code)
+
     def _snapshot(self) -> Snapshot:
         now = self._cluster.now
         shapes = [
@@ -91,6 +106,7 @@ class Daemon:
             cloud=Cloud(math.inf, list(self._vms.values()), hardware, reports=reports, boot_times=self._boot_times),
             memory=self._plan.memory,
             timers=self._plan.timers,
+            spending=NO_SPENDING if self._scenario.settings.budget is None else self._cluster.spending(),
         )
 
     def _carry_out(self, plan: Plan) -> None:

@@ -32,7 +32,8 @@ def figures(log: Log, trace: Trace) -> dict[str, float]:
         "boots": log.boots,
         "peak_vms": log.peak_vms,
         "peak_workers": log.peak_workers,
-        "jobs_without_pool": len(trace.jobs) - len(waits),
+        "jobs_without_pool": len(trace.jobs) - len(waits) - log.over_budget,
+        "jobs_over_budget": log.over_budget,
         "jobs_skipped": trace.skipped,
     }
     return {name: round(value, 6) for name, value in exact.items()}

@@ -24,6 +24,7 @@ class Record(NamedTuple):
     cpus: float
     memory: float
     gpus: float
+    user: str
 
 
 def records(text: str) -> Iterator[Record | None]:
@@ -81,7 +82,9 @@ def record(row: Mapping[str, str]) -> Record | None:
         run = seconds(known["elapsed"])
     else:
         run = moment(known["end"]) - moment(known["start"]) if known.keys() >= {"start", "end"} else 0
-    return Record(moment(known["submit"]), run, *request(known)) if run > 0 and "submit" in known else None
+    if run <= 0 or "submit" not in known:
+        return None
+    return Record(moment(known["submit"]), run, *request(known), known.get("user", ""))
 
 
 def request(row: Mapping[str, str]) -> tuple[float, float, float]:

@@ -5,6 +5,7 @@ import io
 import json
 import math
 import re
+import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -33,7 +34,8 @@ AMOUNTS = {
     "disk": ("RequestDisk", "DiskUsage"),
     "gpus": ("RequestGPUs", "GPUsProvisioned"),
 }
-ATTRIBUTES = {name.lower() for names in AMOUNTS.values() for name in names}
+USERS = ("AcctGroupUser", "Owner")
+ATTRIBUTES = {name.lower() for names in (*AMOUNTS.values(), USERS) for name in names}
 ASSIGNMENT = re.compile(r"[A-Za-z_][\w.]*\s*=")
 NUMBER_LIKE = re.compile(r"[\d\s.,'\"]+")
 WRITE_A_NUMBER = "Write a number such as 1200.5, of at most 11 digits, with times in seconds"
@@ -46,6 +48,16 @@ class Job(NamedTuple):
     run: float
     request: Resources
     id: tuple[float, float] = 0, 0  # A history is in the order of completion; this orders the jobs of one second.
+
+
+class UsersJob(Job):
+    """Its user is no field, so that it unpacks and compares as any other job does."""
+
+    user: str
+
+
+def user_of(job: Job) -> str:
+    return job.user if isinstance(job, UsersJob) else ""
 
 
 class Trace(NamedTuple):
@@ -91,7 +103,8 @@ def parse(text: str) -> Iterator[Job | None]:
     if ASSIGNMENT.match(first):
         return long_jobs(text)
     if sacct.HEADER.match(first):
-        return (one and job(one.submit, one.run, one.cpus, one.memory, 0, one.gpus) for one in sacct.records(text))
+        records = sacct.records(text)
+        return (one and job(one.submit, one.run, one.cpus, one.memory, 0, one.gpus, user=one.user) for one in records)
     return swf_jobs(text)
 
 
@@ -107,8 +120,10 @@ def number(value: object) -> float | None:
     return amount if abs(amount) < LARGEST_NUMBER else None
 
 
-def job(submit: float, run: float, *request: float) -> Job:
-    return Job(submit, run, Resources(*map(math.ceil, request)).at_least(SMALLEST_JOB))
+def job(submit: float, run: float, *request: float, user: str = "", id: tuple[float, float] = (0, 0)) -> Job:
+    made = UsersJob(submit, run, Resources(*map(math.ceil, request)).at_least(SMALLEST_JOB), id)
+    made.user = sys.intern(user)
+    return made
 
 
 def swf_jobs(text: str) -> Iterator[Job | None]:
@@ -132,7 +147,8 @@ def swf_jobs(text: str) -> Iterator[Job | None]:
         submit, run, given, asked, kilobytes = values
         cores = asked if asked > 0 else given
         memory = cores * (kilobytes / 1024 if kilobytes > 0 else SWF_MEMORY_PER_CORE)
-        yield job(start + submit, run, cores, memory) if submit >= 0 and run > 0 and given > 0 else None
+        user = "" if fields[11] == "-1" else fields[11]
+        yield job(start + submit, run, cores, memory, user=user) if submit >= 0 and run > 0 and given > 0 else None
 
 
 def long_jobs(text: str) -> Iterator[Job | None]:
@@ -193,5 +209,6 @@ def from_ad(ad: object, where: str) -> Job | None:
     if amounts["run"] <= 0 or amounts.get("universe", WORKER_UNIVERSES[0]) not in WORKER_UNIVERSES:
         return None
     request = amounts.get("cpus", 1), amounts.get("memory", MEMORY_QUANTUM), amounts.get("disk", 0) / 1024
-    made = job(amounts["submit"], amounts["run"], *request, amounts.get("gpus", 0))
-    return made._replace(id=(amounts.get("cluster", 0), amounts.get("process", 0)))
+    users = (str(ad.get(name.lower()) or "").strip('"') for name in USERS) if isinstance(ad, Mapping) else ()
+    user, ids = next(filter(None, users), ""), (amounts.get("cluster", 0), amounts.get("process", 0))
+    return job(amounts["submit"], amounts["run"], *request, amounts.get("gpus", 0), user=user, id=ids)

@@ -16,13 +16,13 @@ from pydantic import TypeAdapter
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
-from condor_mesos.errors import SettingsError, UnavailableError, UnknownNameError
+from condor_mesos.errors import ExpiredLinkError, QuestionError, SettingsError, UnavailableError, UnknownNameError
 from condor_mesos.mesos.subscription import Json
 from condor_mesos.report import models
 from condor_mesos.scheduler.events import Request
 from condor_mesos.scheduler.leadership.daemon import Daemon
 from condor_mesos.scheduler.vms import admission
-from condor_mesos.web import explain, guards, metrics
+from condor_mesos.web import accounts, explain, guards, metrics, pages
 
 MAX_BODY_BYTES = 4096
 MAX_HEADER_BYTES = 16384
@@ -30,15 +30,11 @@ COMPRESS_FROM_BYTES = 8192
 
 
 def create_app(daemon: Daemon) -> flask.Flask:
-    private = flask.Blueprint("private", __name__, static_folder="static")
-    private.before_request(lambda: guards.check(flask.request, daemon.settings.api_login))
+    private = flask.Blueprint("private", __name__)
+    private.before_request(lambda: pages.check_operator(daemon))
     private.after_request(compress)
     private.register_blueprint(api_routes(daemon), url_prefix="/api/v1")
     registry = metrics.registry(daemon)
-
-    @private.get("/")
-    def dashboard() -> ResponseReturnValue:
-        return private.send_static_file("index.html")
 
     @private.get("/metrics")
     def measurements() -> ResponseReturnValue:
@@ -48,8 +44,12 @@ def create_app(daemon: Daemon) -> flask.Flask:
     app.url_map.merge_slashes = False
     app.after_request(guards.restrict)
     app.register_blueprint(open_routes(daemon))
+    app.register_blueprint(pages.routes(daemon))
+    app.register_blueprint(accounts.users_routes(daemon), url_prefix="/api/v1")
     app.register_blueprint(private)
     app.register_error_handler(HTTPException, refusal)
+    app.register_error_handler(QuestionError, lambda error: ({"error": str(error)}, 400))
+    app.register_error_handler(ExpiredLinkError, lambda error: ({"error": str(error)}, 401))
     app.register_error_handler(UnknownNameError, lambda error: ({"error": str(error)}, 404))
     app.register_error_handler(UnavailableError, lambda error: ({"error": str(error)}, 503))
     return app
@@ -101,6 +101,7 @@ def join_token() -> str:
 def api_routes(daemon: Daemon) -> flask.Blueprint:
     routes = flask.Blueprint("api", __name__)
     routes.register_blueprint(explain.routes(daemon))
+    routes.register_blueprint(accounts.operators_routes(daemon))
 
     @routes.get("/openapi.json")
     def openapi() -> ResponseReturnValue:

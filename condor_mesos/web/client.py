@@ -1,7 +1,9 @@
 """Asking the leader, whichever scheduler that is."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
+from urllib.parse import urlencode
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -43,8 +45,13 @@ class Client:
     def events(self, after: int = 0, limit: int = 100) -> Json:
         return self.call("GET", f"events?after={after}&limit={limit}")
 
+    def ask_ledger(self, topic: str, question: Mapping[str, str]) -> Json:
+        return self.call(
+            "POST" if topic == "link" else "GET", f"ledger/{topic}?{urlencode(question, errors='replace')}"
+        )
+
     def call(self, method: str, path: str) -> Json:
-        url = self._leader()
+        url = self.leader()
         try:
             response = self._request(method, f"{url}/api/v1/{path}", CALL_TIMEOUT, self._login)
             answer: Json = response.json()
@@ -54,13 +61,12 @@ class Client:
             if answer["error"].startswith(NO_ROUTE):
                 raise CondorMesosError(f"The leader at {url} runs a release that lacks this command. Upgrade it.")
             kind = UnavailableError if response.status_code == requests.codes.unavailable else CondorMesosError
-            raise kind(
-                answer["error"] if response.status_code == requests.codes.not_found else f"{url}: {answer['error']}"
-            )
+            asked_wrongly = response.status_code in (requests.codes.not_found, requests.codes.bad_request)
+            raise kind(answer["error"] if asked_wrongly else f"{url}: {answer['error']}")
         return answer
 
-    def _leader(self) -> str:
-        """All are asked at once, so that a frozen one costs no time."""
+    def leader(self) -> str:
+        """Its URL. All are asked at once, so that a frozen one costs no time."""
         threads = ThreadPoolExecutor(len(self._urls))
         probes = {threads.submit(self._probe, url): url for url in self._urls}
         threads.shutdown(wait=False)

@@ -41,6 +41,7 @@ class Scheduler(Collector):
         if status and usage:
             yield from of_scaling(status)
             yield from of_pools(status)
+            yield from of_budget(status)
             yield from of_usage(usage)
             if not status["jobs"]["stale"]:
                 yield from of_queue(status)
@@ -62,6 +63,13 @@ def of_scaling(status: Status) -> Iterator[Metric]:
     yield gauge("paused", "1 if scaling is paused.", status["paused"])
     yield gauge("scale_down_paused", "1 if scale-down is paused, alone or with the rest.", status["scale_down_paused"])
     yield gauges("problems", "Problems in the status.", "code", Counter(one["code"] for one in status["problems"]))
+
+
+def of_budget(status: Status) -> Iterator[Metric]:
+    if budget := status.get("budget"):
+        yield gauge("budget", "The setting budget.", budget["total"])
+        yield gauge("budget_spent", "What the servers have cost of it.", budget["spent"])
+        yield gauge("budget_reserved", "What the standing servers need until budget_until.", budget["reserved"])
 
 
 def of_queue(status: Mapping[str, Any]) -> Iterator[Metric]:

@@ -7,7 +7,7 @@ info:
     Every scheduler serves this API. One that does not lead answers 503 wherever the leader is needed.
 
     A request may have 16384 bytes of headers, counting its first line, and 4096 bytes of body. One that reaches either
-    limit gets 431 or 413, as plain text. No route reads a body.
+    limit gets 431 or 413, as plain text. No route under /api reads a body.
 
     Times are seconds since 1970. Memory and disk are in MiB. A later release may add keys, states and codes.
 security:
@@ -88,6 +88,68 @@ paths:
         "200":
           description: The totals, which outlive a failover.
           content: {application/json: {schema: {$ref: "#/components/schemas/Usage"}}}
+  /api/v1/ledger/usage:
+    get:
+      operationId: ledgerUsage
+      summary: Paid, used and idle core-hours for any period, from the ledger
+      parameters:
+        - {name: by, in: query, schema: {type: string, enum: [user, pool, day], default: user}}
+        - {name: since, in: query, description: "The first day, in UTC.", schema: {type: string}, example: "2027-01-01"}
+        - {name: until, in: query, description: The last day., schema: {type: string}, example: "2027-01-31"}
+      responses:
+        <<: &asking
+          <<: *reading
+          "400": {$ref: "#/components/responses/Malformed"}
+          "404": {$ref: "#/components/responses/Unknown"}
+        "200":
+          description: The sums. Jobs that are running count until now.
+          content: {application/json: {schema: {$ref: "#/components/schemas/LedgerUsage"}}}
+  /api/v1/ledger/report:
+    get:
+      operationId: ledgerReport
+      summary: What finished jobs asked for and used
+      parameters:
+        - {name: job, in: query, description: "A job or a cluster. With it, the others are ignored.", schema: {type: string}}
+        - {name: user, in: query, description: "Unset, all users.", schema: {type: string}}
+        - {name: month, in: query, description: "Unset, the last 30 days.", schema: {type: string}, example: "2027-01"}
+      responses:
+        <<: *asking
+        "200":
+          description: The report.
+          content: {application/json: {schema: {$ref: "#/components/schemas/JobReport"}}}
+  /api/v1/ledger/link:
+    post:
+      operationId: link
+      summary: Make a user's personal link
+      parameters:
+        - {name: user, in: query, required: true, schema: {type: string}}
+        - {name: valid_for, in: query, description: "Unset, 7 days. At most 90.", schema: {type: string}, example: 1d}
+      responses:
+        <<: *asking
+        "403": {$ref: "#/components/responses/Refused"}
+        "200":
+          description: The link. Its token follows the `#`.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Link"}}}
+  /api/v1/me/jobs:
+    get:
+      operationId: ownJobs
+      summary: The running, waiting and held jobs of a link's user
+      security: [link: []]
+      responses:
+        <<: *asking
+        "200":
+          description: Their jobs.
+          content: {application/json: {schema: {$ref: "#/components/schemas/OwnJobs"}}}
+  /api/v1/me/usage:
+    get:
+      operationId: ownUsage
+      summary: The usage and the report of a link's user
+      security: [link: []]
+      responses:
+        <<: *asking
+        "200":
+          description: Their last 30 days.
+          content: {application/json: {schema: {$ref: "#/components/schemas/OwnUsage"}}}
   /api/v1/history:
     get:
       operationId: history
@@ -225,12 +287,45 @@ paths:
       operationId: dashboard
       summary: The dashboard
       responses:
-        "200": {description: The page., content: {text/html: {schema: {type: string}}}}
-        "401": {$ref: "#/components/responses/NoLogin"}
+        "200": &page {description: The page., content: &html {text/html: {schema: {type: string}}}}
+        "302": &elsewhere {description: "Another scheduler leads, and has the page.", content: *html}
+        "401":
+          description: The login is wrong or missing. A browser gets the login page.
+          content:
+            <<: *html
+            application/json: {schema: {type: object, required: [error], properties: {error: {type: string}}}}
+    post:
+      operationId: logIn
+      summary: The login page's form
+      security: []
+      requestBody:
+        content:
+          application/x-www-form-urlencoded:
+            schema: {type: object, properties: {username: {type: string}, password: {type: string}}}
+      responses:
+        "303": {description: "A cookie now stands for the login, for 7 days.", content: *html}
+        "401": {description: The login is wrong., content: *html}
+        "403": {$ref: "#/components/responses/Refused"}
+  /logout:
+    post:
+      operationId: logOut
+      summary: Make the browser forget its cookie
+      security: []
+      responses:
+        "303": {description: On to the login page., content: *html}
+        "403": {$ref: "#/components/responses/Refused"}
+  /me:
+    get:
+      operationId: ownPage
+      summary: The page that a personal link opens
+      security: []
+      responses: {"200": *page, "302": *elsewhere}
   /static/{filename}:
     get:
       operationId: static
-      summary: The dashboard's scripts, style and icon
+      summary: The pages' scripts, style and icon
+      description: Only the operator's own page and script need the login.
+      security: [{}, {login: []}]
       parameters:
         - {name: filename, in: path, required: true, schema: {type: string, minLength: 1}, example: dashboard.css}
       responses:
@@ -244,6 +339,7 @@ components:
       type: http
       scheme: basic
       description: marathon_username and marathon_password. With no password set, anyone may read and nobody change.
+    link: {type: http, scheme: bearer, description: The token of a personal link.}
     agentToken: {type: apiKey, in: header, name: X-Auth-Token}
     vmToken: {type: http, scheme: bearer, description: The token in a VM's user data.}
 

@@ -6,7 +6,8 @@ description: >
 
 parameter_groups:
   - label: Access
-    parameters: [ssh_key_name, admin_user, allowed_cidrs, marathon_username, marathon_password, tls_certificate]
+    parameters: [ssh_key_name, admin_user, allowed_cidrs, marathon_username, marathon_password, tls_certificate,
+                 notify]
   - label: Network
     parameters: [network, subnet, network_cidr, dns_nameservers, external_network, floating_ip, root_only_addresses]
   - label: Machines
@@ -62,6 +63,11 @@ parameters:
   tls_certificate:
     type: string
     description: The dashboard's certificate chain and then its key, as PEM. Blank, a self-signed one is made.
+    default: ""
+    hidden: true
+  notify:
+    type: string
+    description: The URLs of a mail server, of chat webhooks, or of both, with spaces between. Blank, no message is sent.
     default: ""
     hidden: true
 
@@ -706,6 +712,7 @@ resources:
           max_cores_per_user: {get_param: max_cores_per_user}
           max_job_runtime: {get_param: max_job_runtime}
           extra_schedd_config: {get_param: extra_schedd_config}
+          notify: {get_param: notify}
           marathon_username: {get_param: marathon_username}
           marathon_password:
             {if: [generated_password, {get_attr: [api_secret, value]}, {get_param: marathon_password}]}

@@ -16,7 +16,7 @@ import requests
 from condor_mesos.deploy import needs
 from condor_mesos.local import install
 from condor_mesos.local.pool import account, as_user
-from tests.cluster import flows, releases
+from tests.cluster import accounts, flows, releases
 from tests.cluster.site import BOOTED, SMALLEST, output, refusal
 from tests.harness import wait_for
 
@@ -332,7 +332,7 @@ def the_security_groups_allow_what_the_cluster_does_and_no_more(site):
 def jobs_and_login_users_cannot_reach_the_control_ports(site, ada, listener):
     master, agent, schedd = (site.node(name).address for name in ("master-0", "agent-0", "schedd"))
     closed = [f"{master}/{port}" for port in (2181, 3888, 5050, 8080, 8300, 8301)]
-    closed += [f"{agent}/5051", f"{agent}/8301", f"{schedd}/8301", f"{schedd}/2049"]
+    closed += [f"{agent}/5051", f"{agent}/8301", f"{schedd}/8301", f"{schedd}/2049", f"{schedd}/31043"]
     closed += ["127.0.0.1/8500", f"{STAND_IN}/{listener}"]
     allowed = [f"{schedd}/9618", f"{ORIGIN}/{listener}"]
     probe = f"for to in {' '.join(closed + allowed)}; do ! (exec 3<>/dev/tcp/$to) 2>/dev/null || echo $to; done"
@@ -347,6 +347,9 @@ def jobs_and_login_users_cannot_reach_the_control_ports(site, ada, listener):
 
 def stack_delete_leaves_only_the_volume_which_a_one_file_stack_on_a_shared_network_adopts(site, ada):
     volume = site.output("data_volume_id")
+    wait_for(lambda: not site.ssh("condor_q -allusers -constraint 'JobStatus < 3' -af ClusterId").stdout, interval=1)
+    wait_for(lambda: accounts.used(site) == pytest.approx(accounts.in_history(site), rel=0.01), interval=1)
+    used, paid = accounts.used(site), accounts.usage(site)["total"]["paid_core_hours"]
     site.openstack("stack", "delete", "--yes", "--wait", site.name)
     assert site.inventory() == site.before
     assert [(one.id, one.status) for one in site.sdk.block_storage.volumes()] == [(volume, "available")]
@@ -360,6 +363,8 @@ def stack_delete_leaves_only_the_volume_which_a_one_file_stack_on_a_shared_netwo
     assert output(site.ssh(WHAT_ADA_HAS, **ada)).split() == ["mine", "held.sh"]
     assert output(site.ssh("cat first.out")).endswith("agent-0")
     wait_for(lambda: site.status().get("jobs", {}).get("held") == 1)
+    assert accounts.used(site) == used
+    assert 0 < paid <= accounts.usage(site)["total"]["paid_core_hours"] < paid + 0.3
 
 
 @pytest.mark.filterwarnings("ignore:Unverified HTTPS")

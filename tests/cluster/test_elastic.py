@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.cluster import flows
+from tests.cluster import accounts, flows
 from tests.cluster.site import BOOTED, SMALLEST, output
 from tests.harness import wait_for
 
@@ -42,7 +42,7 @@ def jobs_bring_vms_which_run_them_and_then_leave_nothing(site):
     site.cloud.forget_connections()
     script = "until [ -e /srv/site/open ]; do sleep 0.5; done; cat /srv/site/mark /proc/sys/kernel/hostname"
     for name in ("one", "two"):
-        site.submit(name, script, "request_cpus = 2")
+        site.submit(name, script, "request_cpus = 2", f"accounting_group_user = user_{name}")
     for name in ("one", "two"):
         site.wait_until_running(name, 300)
     vms, groups = {vm["name"] for vm in site.status()["vms"]}, flows.groups_by_address(site.sdk)
@@ -52,6 +52,9 @@ def jobs_bring_vms_which_run_them_and_then_leave_nothing(site):
     wait_for(lambda: one.run("curl", "--fail", f"http://{other.address}:30000").returncode == 0)
     said = output(site.cli("upgrade"))
     assert all(f"{name}: already runs" in said for name in vms)
+    on_master(site, "systemctl kill --signal=KILL condor-mesos")
+    output(site.node("schedd").run("systemctl", "restart", "condor"))
+    wait_for(lambda: site.ssh("condor_q -af 'ShadowBday > JobCurrentStartDate'").stdout.split() == ["true"] * 2)
     for name in vms:
         output(site.cli("ssh", name, "--", "sudo touch /srv/site/open"))
     assert {tuple(site.result(name).split()) for name in ("one", "two")} == {("é", name) for name in vms}
@@ -62,6 +65,12 @@ def jobs_bring_vms_which_run_them_and_then_leave_nothing(site):
     nodes = "curl -sf http://127.0.0.1:8500/v1/catalog/nodes"
     wait_for(lambda: {node["Node"] for node in json.loads(on_master(site, nodes))} == {"master-0", "schedd"})
     assert flows.compare(site.cloud, site.sdk, groups).refused == []
+
+
+def the_ledger_has_counted_them_through_a_failover_and_a_restart_of_the_schedd(site):
+    assert set(accounts.used(site)) == {"user_one", "user_two"}
+    assert {row["name"] for row in accounts.usage(site, "pool")["rows"]} == {"cpu", "(standing)"}
+    accounts.agrees_with_the_history_and_with_nova(site)
 
 
 def a_rejected_credential_shows_and_after_a_rotation_scaling_resumes_with_no_server_replaced(site):
@@ -96,6 +105,7 @@ def a_plain_stack_update_changes_the_pools_and_a_vm_that_never_joins_leaves_its_
 def test_the_life_of_an_elastic_cluster(story):
     story(
         jobs_bring_vms_which_run_them_and_then_leave_nothing,
+        the_ledger_has_counted_them_through_a_failover_and_a_restart_of_the_schedd,
         a_rejected_credential_shows_and_after_a_rotation_scaling_resumes_with_no_server_replaced,
         a_plain_stack_update_changes_the_pools_and_a_vm_that_never_joins_leaves_its_console,
     )

@@ -6,8 +6,9 @@ import subprocess
 import time
 
 import pytest
+import requests
 
-from tests.cluster import releases
+from tests.cluster import accounts, releases
 from tests.cluster.site import BOOTED, SMALLEST, output, refusal
 from tests.harness import wait_for
 
@@ -69,6 +70,26 @@ def a_user_asks_why_with_no_set_up(site, people, silent):
     wait_for(lambda: "999" in site.ssh(f"condor-mesos why {job}", **people["bob"]).stdout, interval=1)
 
 
+def visit(link, part="jobs"):
+    """As the page of that link asks."""
+    base, token = link.split("/me#")
+    with requests.Session() as http:
+        http.trust_env, http.verify = False, False
+        return http.get(f"{base}/api/v1/me/{part}", headers={"Authorization": f"Bearer {token}"})
+
+
+def a_user_sees_the_groups_usage_and_through_their_link_only_their_own_jobs(site, people):
+    assert {row["name"] for row in accounts.usage(site, **people["bob"])["rows"]} == {"ada", "bob"}
+    assert "of bob, home.sh" in (said := output(site.ssh("condor-mesos report", **people["bob"]))) and "ada" not in said
+    assert "A link is personal" in refusal(site.ssh("condor-mesos link --user ada", **people["bob"]))
+    site.submit("secret", "true", "hold = true", **people["ada"])
+    links = {name: output(site.ssh("condor-mesos link", **login)) for name, login in people.items()}
+    wait_for(lambda: [one["state"] for one in visit(links["ada"]).json()["waiting"]] == ["held"])
+    his, hers = (visit(links[name]).json() for name in ("bob", "ada"))
+    assert ([one["code"] for one in his["waiting"]], his["running"], len(hers["running"])) == (["no_match"], [], 1)
+    assert {one["user"] for one in visit(links["bob"], "usage").json()["report"]["submits"]} == {"bob"}
+
+
 def a_user_can_neither_choose_their_jobs_account_nor_lift_their_cap(site, people):
     job = site.submit("posing", "true", '+OsUser = "manager"', "hold = true", **people["ada"])
     site.ssh(f"""condor_qedit {job} OsUser '"manager"' """, **people["ada"])
@@ -92,14 +113,15 @@ def a_removed_users_login_and_token_stop_at_once_and_their_files_stay(site, peop
     running = site.submit("last", script, "max_materialize = 1", "queue 3", **bob)
     wait_for(lambda: site.job(running, "JobStatus") == "2", interval=1)
     (site.folder / "bob.token").rename(site.folder / "old.token")
-    assert token_works("old.token")
+    link = output(site.ssh("condor-mesos link", **bob))
+    assert token_works("old.token") and visit(link).ok
     with subprocess.Popen(
         [*site.login(**bob), "echo in; cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as session:
         assert session.stdout.readline() == b"in\n"
         assert "Removed bob" in output(site.cli("user", "remove", "bob"))
         assert session.wait(10)
-    assert site.ssh("true", **bob).returncode and not token_works("old.token")
+    assert site.ssh("true", **bob).returncode and not token_works("old.token") and visit(link).status_code == 401
     assert "removed from the pool" in output(site.ssh("condor_q bob -hold -af HoldReason"))
     listed = json.loads(output(site.cli("user", "list", "--json")))["users"]
     assert {one["name"]: one["state"] for one in listed} == {"manager": "operator", "ada": "active", "bob": "removed"}
@@ -110,7 +132,7 @@ def a_removed_users_login_and_token_stop_at_once_and_their_files_stay(site, peop
     assert output(site.ssh("condor_q bob -factory -af JobMaterializeNextProcId JobMaterializePaused")) == "1 1"
     output(site.cli("user", "add", "bob", "--key", "bob.pub"))
     assert output(site.ssh("cat mine last.out", **bob)).split() == ["secret", "finished"]
-    assert token_works("bob.token") and not token_works("old.token")
+    assert token_works("bob.token") and not token_works("old.token") and visit(link).status_code == 401
 
 
 def a_release_that_fails_is_undone_and_one_that_works_can_be_taken_back(site):
@@ -165,11 +187,13 @@ def a_shared_folder_gets_another_source_on_the_schedd_node_and_for_new_jobs(site
     assert site.result("moved", **people["ada"]) == output(site.ssh("cat /data/mine", **people["ada"])) == "secret"
 
 
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS")
 @pytest.mark.timeout(1500)
 def test_a_group_uses_a_small_cluster(story):
     story(
         two_users_jobs_on_one_worker_have_their_own_homes_and_not_each_others,
         a_user_asks_why_with_no_set_up,
+        a_user_sees_the_groups_usage_and_through_their_link_only_their_own_jobs,
         a_user_can_neither_choose_their_jobs_account_nor_lift_their_cap,
         the_operators_own_configuration_is_in_force,
         a_removed_users_login_and_token_stop_at_once_and_their_files_stay,

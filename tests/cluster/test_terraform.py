@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from condor_mesos.cloud import images
-from tests.cluster import compact, traits
+from tests.cluster import accounts, compact, traits
 from tests.cluster.site import BOOTED, output, refusal
 from tests.cluster.terraform import TerraformSite
 from tests.harness import wait_for
@@ -56,6 +56,10 @@ def a_changed_pool_is_applied_with_no_server_replaced(site):
     assert all(f"{name}: already runs" in said for name in before)
 
 
+def the_ledger_has_the_jobs_and_the_servers(site):
+    accounts.agrees_with_the_history_and_with_nova(site)
+
+
 def a_credential_that_lapses_soon_is_warned_of(site):
     soon = datetime.now(UTC) + timedelta(days=13)
     site.environment = site.by_credential(expires_at=f"{soon:%FT%T}")
@@ -91,6 +95,7 @@ def test_the_life_of_a_compact_cluster_with_no_heat(story):
         compact.users_and_jobs_reach_neither_the_control_ports_nor_the_credential,
         a_second_plan_is_empty_and_one_that_would_replace_the_node_is_refused,
         a_changed_pool_is_applied_with_no_server_replaced,
+        the_ledger_has_the_jobs_and_the_servers,
         a_credential_that_lapses_soon_is_warned_of,
         destroy_with_a_busy_vm_and_a_dead_master_leaves_only_the_data_volume,
     )

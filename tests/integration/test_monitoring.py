@@ -82,7 +82,11 @@ def test_a_real_leader_keeps_to_its_openapi_document(new_pool, promtool, tmp_pat
     assert http.get(f"{leader}/leader", headers={"Cookie": "x" * api.MAX_HEADER_BYTES}).status_code == 431
 
     # Else it takes the `"job": null` of one answer for a valid id in the next request.
-    (tmp_path / "schemathesis.toml").write_text("[phases.fuzzing.extra-data-sources]\nresponses = false\n")
+    config = "[phases.fuzzing.extra-data-sources]\nresponses = false\n"
+    # No schema can say which texts are dates or durations, or that a period must not end before it begins.
+    config += '[[operations]]\ninclude-path-regex = "/ledger/"\n'
+    config += 'checks.positive_data_acceptance.expected-statuses = ["2xx", "4xx"]\n'
+    (tmp_path / "schemathesis.toml").write_text(config)
     schemathesis = Path(sys.executable).with_name("schemathesis")
     options = ("--checks=all", "--max-examples=25", "--seed=1", "--phases=examples,coverage,fuzzing", "--no-color")
     login = f"--auth={':'.join(http.auth)}"

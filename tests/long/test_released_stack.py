@@ -1,9 +1,11 @@
 """A stack that the first release made, with a job on an elastic VM, takes today's templates and code."""
 
+import json
+
 import pytest
 
 from condor_mesos.local import install
-from tests.cluster import image
+from tests.cluster import accounts, image
 from tests.cluster.rig.mirror import Mirror
 from tests.cluster.rig.plane.layout import ADDRESS
 from tests.cluster.site import BOOTED, SMALLEST, output
@@ -49,6 +51,13 @@ def test_its_vm_is_taken_over_with_its_job_and_the_pool_then_shrinks_to_zero(sit
     site.wait_until_running("old", 300)
     (vm,), before = of_pool(site), site.server_ids()
 
+    def released_total():
+        ask = "from condor_mesos.cli.operate import client; from pathlib import Path; import json; "
+        ask += "print(json.dumps(client(Path('/etc/condor-mesos/settings.yaml')).call('GET', 'usage')['users']))"
+        users = json.loads(output(site.node("schedd").run("/opt/condor-mesos/venv/bin/python", "-c", ask)))
+        return 3600 * sum(user["used_core_hours"] for user in users)
+
+    wait_for(lambda: released_total() > 140, 180, interval=5)
     with Mirror(cloud.prebuilt.resolve().with_name(image.MIRROR), ADDRESS).serving() as mirror:
         site.set(mirror=mirror.url)
         output(site.deploy())
@@ -60,3 +69,5 @@ def test_its_vm_is_taken_over_with_its_job_and_the_pool_then_shrinks_to_zero(sit
         assert (site.result("old"), site.job(job, "NumJobStarts")) == ("through", "1")
         wait_for(lambda: [one for one in site.sdk.image.images() if one.tags], 600, interval=5)
         wait_for(lambda: set(site.servers()) == {"master-0", "schedd"}, 300, interval=2)
+        # The job's time is the release's total until the upgrade, and the ledger's own from then on.
+        assert accounts.used(site) == pytest.approx(accounts.in_history(site), abs=60)

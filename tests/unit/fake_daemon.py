@@ -9,11 +9,23 @@ from condor_mesos.condor.messages import Reading
 from condor_mesos.errors import UnavailableError, UnknownNameError
 from condor_mesos.planner import plan
 from condor_mesos.planner.resources import Quota, Resources
-from condor_mesos.planner.snapshot import Backoff, Cloud, Hardware, Levers, Server, TaskState, Vm, VmMemory, VmNote
+from condor_mesos.planner.snapshot import (
+    Backoff,
+    Cloud,
+    Hardware,
+    Levers,
+    Server,
+    Spending,
+    TaskState,
+    Vm,
+    VmMemory,
+    VmNote,
+)
 from condor_mesos.planner.vms.pools import next_vms_of, spec_of
-from condor_mesos.report import accounts, status
+from condor_mesos.report import accounts, status, why
 from condor_mesos.report.records import Entry, Sample, Usage
 from condor_mesos.scheduler import levers
+from condor_mesos.scheduler.accounting.client import NO_LEDGER
 from condor_mesos.scheduler.store.state import StoredState
 from condor_mesos.settings import Settings
 from tests.unit import builders
@@ -21,6 +33,7 @@ from tests.unit.builders import NOW
 
 LOGIN = ("admin", "pä:ss€")
 POOLS = {"large": {"flavor": "c32", "max": 4}, "gpu": {"flavor": "g8", "max": 0}}
+SPENDING = Spending(spent=9936, standing_rate=20, elastic_rate=128, pace=46)
 
 
 class FakeDaemon:
@@ -30,6 +43,7 @@ class FakeDaemon:
         self.settings = Settings(marathon_password=password, scheduler_name="master-0", **settings)
         self.leads, self.fault, self.stuck_for, self.requests = leads, fault, 0, []
         self.entries, self.samples, self.used = [], [], Usage(time.time())
+        self.findings = self.ledger = None
         self.show(builders.snapshot([builders.agent("a")]))
 
     def show(self, snapshot, errors=None):
@@ -56,6 +70,17 @@ class FakeDaemon:
     def history(self):
         return self._answer(accounts.describe_history(self.samples))
 
+    def why(self, job=""):
+        return self._answer(why.explain(self.report, job, self.findings))
+
+    def ask_ledger(self, topic, question):
+        if not self.ledger:
+            raise UnknownNameError(NO_LEDGER)
+        return self.ledger(topic, question)
+
+    def secret_for(self, purpose):
+        return f"secret for {purpose}"
+
     def request(self, request):
         snapshot = self._answer(self.report.snapshot)
         self.requests.append((request.lever, request.name))
@@ -73,7 +98,7 @@ class FakeDaemon:
 
 def busy():
     """Two fixed agents, and an elastic pool that has reached its `max`."""
-    daemon, rng = FakeDaemon(cluster_name="physics", pools=POOLS), random.Random(1)
+    daemon, rng = FakeDaemon(cluster_name="physics", pools=POOLS, budget=250_000), random.Random(1)
     settings, large = daemon.settings, Resources(32, 131_072, 400_000)
     names = [f"large-{rng.getrandbits(24):06x}" for _ in range(4)]
     agents = [replace(builders.agent(name), hostname=name) for name in ("agent-0", "agent-1")]
@@ -93,7 +118,7 @@ def busy():
         builders.shape(hosts, settings, idle=148, key="412"),
         builders.shape(hosts, settings, idle=6, key="415", refusal=f"no worker meets {clause}", clause=clause),
     ]
-    daemon.show(builders.snapshot(agents, shapes, workers, slots, cloud=cloud, memory=memory))
+    daemon.show(builders.snapshot(agents, shapes, workers, slots, cloud=cloud, memory=memory, spending=SPENDING))
     return with_a_past(daemon)
 
 

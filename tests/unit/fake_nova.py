@@ -128,7 +128,9 @@ class FakeNova:
         return [*map(self._shown, found)]
 
     def _shown(self, server):
-        blank = dict.fromkeys(("metadata", "addresses", "fault", "task_state", "updated_at"))
+        blank = dict.fromkeys(
+            ("metadata", "addresses", "fault", "task_state", "updated_at", "created_at", "name", "flavor")
+        )
         return SimpleNamespace(id=server.id, status="UNKNOWN", **blank) if self.cell_down else server
 
     def get_server(self, server_id):
@@ -153,6 +155,7 @@ class FakeNova:
         if vm.uses.cores > self.free_cores():
             raise error(403, "Quota exceeded")
         server = SimpleNamespace(id=next(self._ids), vm=vm, metadata=metadata, task_state="", addresses={}, fault={})
+        server.created_at, server.name, server.flavor = None, vm.name, {"vcpus": vm.uses.cores}
         server.addresses = {"net": [{"version": 4, "addr": f"address-of-{vm.name}"}]}
         self._change(server, "BUILD")
         self.records[server.id] = server

@@ -138,6 +138,9 @@ class FakeHeat:
     def hardware(self, pools):
         return {name: Hardware(Resources(FLAVORS[pool.flavor], 16384, 100_000)) for name, pool in pools.items()}
 
+    def standing(self):
+        return []
+
     def quota(self):
         if self.quota_down:
             raise CloudError("Cinder does not answer")

@@ -43,7 +43,7 @@ def test_a_workers_life_is_told_with_its_reasons_and_outlives_the_leader():
     pool.finish(pool.containers[name])
     before = told(run(pool, 30))
     assert [(one["kind"], one["subject"]) for one in before] == [(kind, name) for kind in ("launch", "retire", "ended")]
-    assert before[0]["message"] == f"{name} starts on a.example: jobs 1.0 are waiting."
+    assert before[0]["message"] == f"{name} starts on a.example: job 1.0 is waiting."
     pool.leader = Leader(pool)
     pool.leader.inbox += [events.Request("pause"), events.Request("pause"), events.Request("drain", "nobody")]
     *kept, lever = told(run(pool, 3))

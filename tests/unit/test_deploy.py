@@ -63,7 +63,11 @@ def test_the_template_opens_the_ports_that_the_nodes_share_and_no_other():
     opened = {int(port) for port in re.findall(r"\b\d{4,5}\b", groups)}
     on_loopback = {ports.CONSUL_HTTP, ports.CONSUL_DNS, ports.BALANCER_MONITOR}
     chosen_by_programs = {30000, 60999}
-    assert opened - chosen_by_programs == {port for port in vars(ports).values() if type(port) is int} - on_loopback
+    assert 30000 <= ports.LEDGER < 32768
+    assert (
+        opened - chosen_by_programs | {ports.LEDGER}
+        == {port for port in vars(ports).values() if type(port) is int} - on_loopback
+    )
 
 
 def test_the_operators_name_follows_the_rule_for_every_user():

@@ -1,5 +1,6 @@
 """The code that nodes get: what it holds, and that it runs with nothing else of the checkout."""
 
+import ast
 import configparser
 import io
 import os
@@ -46,6 +47,19 @@ def test_nodes_get_what_they_read_and_not_what_only_an_operator_runs(unpacked):
     assert heat == {"heat/requirements.lock", "heat/templates/bootstrap.py"}
     assert [name for name in ("software/bookworm.lock", "web/static/index.html") if not (root / name).exists()] == []
     assert [name for name in ("deploy", "simulate", "local") if (root / name).exists()] == []
+
+
+def test_leaving_out_the_prose_changes_no_statement_and_no_lines_number():
+    def statements(source):
+        nodes = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.stmt))
+        simple = (node for node in nodes if not hasattr(node, "body"))
+        return [(one.lineno, ast.dump(one)) for one in simple if not isinstance(getattr(one, "value", 0), ast.Constant)]
+
+    sample = b'"""Module.\n\nMore."""\ndef f(a):  # Why.\n    """Only."""\n'
+    sample += b'b = f("""\n# Text\n""")  # \xc3\xa4\nc = ["#"]\n'
+    assert package.without_prose(sample) == b'""\n\n\ndef f(a):\n    ""\nb = f("""\n# Text\n""")\nc = ["#"]\n'
+    for file in package.ROOT.glob("[ln]*/*.py"):
+        assert statements(package.without_prose(file.read_bytes())) == statements(file.read_bytes())
 
 
 def test_pip_installs_every_file_of_the_checkout():
@@ -103,7 +117,7 @@ def test_the_nodes_lock_is_their_share_of_ours():
 
 
 def test_a_library_that_only_left_out_code_imports_stays_off_the_nodes(monkeypatch, tmp_path):
-    monkeypatch.setattr(package, "LEFT_OUT", (*package.LEFT_OUT, "web/*"))
+    monkeypatch.setattr(package, "LEFT_OUT", (*package.LEFT_OUT, "web/*", "ledger/*"))
     (lock := tmp_path / "requirements.lock").write_text(lock_nodes.text())
     monkeypatch.setattr(package, "LOCK", lock)
     (tmp_path / "ours.whl").write_bytes(package.wheel()[1])

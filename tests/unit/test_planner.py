@@ -312,7 +312,7 @@ class TestJobsThatMayNotRun:
             shape([A], ONE, key="3"),
         ]
         decided = decide(ONE, [A], shapes)
-        assert [launch.reason for launch in decided.launches] == ["jobs 3.0 are waiting"]
+        assert [launch.reason for launch in decided.launches] == ["job 3.0 is waiting"]
         assert {one.job_ids: (one.code, one.clause) for one in decided.waiting} == {
             "1.0": ("no_match", "TARGET.Cpus >= RequestCpus"),
             "2.0": ("learning", 'OpSysAndVer == "CentOS7"'),

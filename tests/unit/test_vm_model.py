@@ -21,7 +21,8 @@ from tests.unit.test_model import often, pick, picks
 
 POOLS = {"cheap": {"flavor": "m1.medium", "max": 3, "cost": 1}, "dear": {"flavor": "m1.large", "max": 2, "cost": 9}}
 TIMERS = {"machine_idle_timeout": 5, "worker_idle_timeout": 2, "machine_join_timeout": 100, "spare_cores": 0}
-TIMERS |= {"job_lease": 120}
+PLENTY = 10**9
+TIMERS |= {"job_lease": 120, "cluster_document": "/node.json"}
 ticks, pools = st.sampled_from([8, 0, 1, 2, 4]), st.sets(st.sampled_from(sorted(POOLS)))
 on_heat = precondition(lambda self: isinstance(self.cloud, FakeHeat))
 
@@ -34,8 +35,8 @@ class Promises(RuleBasedStateMachine):
     @initialize(jobs=st.sampled_from([5, 1, 12]), timeout=st.sampled_from([0, 3]), then=ticks)
     def start(self, jobs, timeout, then):
         self.cloud, self.submitted, self.deposed = self.make_cloud(), 0, []
-        self.cloud.timeout = timeout
-        self.pool = ElasticPool(Settings(pools=POOLS, **TIMERS), self.cloud, self.cloud.running)
+        self.cloud.timeout, self.budget, self.owed, self.up_since = timeout, PLENTY, 0, {}
+        self.pool = ElasticPool(Settings(pools=POOLS, budget=PLENTY, **TIMERS), self.cloud, self.cloud.running)
         self.submit(jobs, 1, then)
 
     @rule(jobs=st.integers(1, 5), cpus=st.sampled_from([2, 1, 4]), then=ticks)
@@ -66,8 +67,13 @@ class Promises(RuleBasedStateMachine):
 
     @rule(kept=pools, then=ticks)
     def remove_pools(self, kept, then):
-        self.pool.configure(Settings(pools={name: POOLS[name] for name in kept}, **TIMERS))
+        self.pool.configure(Settings(pools={name: POOLS[name] for name in kept}, budget=self.budget, **TIMERS))
         self.wait(then)
+
+    @rule(more=st.sampled_from([0, 0.1, 0.5, PLENTY]), then=ticks)
+    def change_the_budget(self, more, then):
+        self.budget = self.owed + more
+        self.remove_pools(self.pool.settings.pools, then)
 
     @rule(fault=st.sampled_from(["undeletable", "down", "refusing", "quota_down"]), then=ticks)
     def break_or_mend_the_cloud(self, fault, then):
@@ -164,6 +170,7 @@ class Promises(RuleBasedStateMachine):
             self.pool.tick(seconds)
         except CrashError:
             self.pool.restart()
+        self.check_the_budget()
         for leader in self.deposed:
             before = self.cloud.revision
             with contextlib.suppress(DeposedError):
@@ -172,12 +179,24 @@ class Promises(RuleBasedStateMachine):
         for name, pool in POOLS.items():
             assert sum(vm.pool == name for vm in self.cloud.template.values()) <= pool["max"], "over its max"
 
+    def check_the_budget(self):
+        """By the model's own count, which has each VM for as long as a leader has seen its agent at work."""
+        report = self.pool.leader.report
+        if report and report.plan.orders:
+            assert self.owed < self.budget, "an order was made past the budget"
+        working = {vm.name: vm for vm in self.pool.vms.values() if vm.name in self.pool.busy()}
+        if report and report.snapshot.cloud and report.at <= report.snapshot.cloud.fresh_until:
+            for name in working.keys() & {vm.name for vm in report.snapshot.cloud.vms if vm.server == "present"}:
+                self.owed += POOLS[working[name].pool]["cost"] * (report.at - self.up_since.get(name, report.at)) / 3600
+                self.up_since[name] = report.at
+
     def teardown(self):
         if not (pool := self.pool) or sys.exception():  # A second failure would hide the first.
             return
         cloud, pool.never_join = self.cloud, set()
         cloud.cores, cloud.no_capacity, cloud.refusing, cloud.down, cloud.next_call = 1000, set(), "", False, "answered"
         cloud.undeletable, cloud.locked = False, set()
+        self.budget = PLENTY
         self.remove_pools(POOLS, then=0)
         for _ in range(400):
             state = pool.zookeeper.state()

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Iterator, Mapping
 
+from condor_mesos.planner import budget
 from condor_mesos.planner.profile import Profile
 from condor_mesos.planner.resources import NOTHING
 from condor_mesos.planner.snapshot import Drain, Server
@@ -50,13 +51,19 @@ def has_passed(one: Member, fleet: Fleet) -> bool:
 
 
 def surplus(fleet: Fleet) -> Iterator[Decision]:
-    """VMs that make way for another pool's, whose pool is gone, or that are over its max and have the least to lose."""
+    """VMs that make way for another pool's, whose pool is gone, or that are over its max and have the least to lose.
+
+    Once the budget is spent, every VM is one too many.
+    """
+    yield Wake(budget.spent_at(fleet.snapshot.spending, fleet.settings, fleet.now))
     turn = fleet.snapshot.timers.turn
     pools: defaultdict[str, list[Member]] = defaultdict(list)
     for one in fleet.members:
         if one.note.reason and (one.note.drain is not Drain.SURPLUS or one.note.removed):
             continue
-        if turn and one.vm.name in turn.vms:
+        if fleet.budget_spent:
+            yield drain(one, Drain.SURPLUS, "the budget has nothing left for elastic VMs")
+        elif turn and one.vm.name in turn.vms:
             yield drain(
                 one, Drain.SURPLUS, f"it makes way for a VM of pool {turn.pool}, for which jobs have long waited"
             )

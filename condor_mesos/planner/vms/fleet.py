@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from condor_mesos.planner import budget
 from condor_mesos.planner.problems import Problem, ProblemCode
 from condor_mesos.planner.resources import Resources
 from condor_mesos.planner.snapshot import Agent, Backoff, Cloud, Server, Snapshot, Vm, VmMemory, VmNote, Worker
@@ -100,6 +101,7 @@ class Fleet:
         self.informed = snapshot.agents_known and now <= min(cloud.fresh_until, snapshot.condor.fresh_until)
         self.acting = self.informed and not snapshot.levers.paused
         self.shrinking = self.acting and not snapshot.levers.scale_down_paused
+        self.budget_spent = budget.is_spent(snapshot.spending, settings, now)
         self.members = members_of(snapshot, cloud)
         self.offered = offered_by(self.members, snapshot.memory)
         self.backoffs = backoffs_in_force(snapshot.memory.backoffs, self.members, now)

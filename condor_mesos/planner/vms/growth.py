@@ -19,6 +19,7 @@ from condor_mesos.planner.vms.spare import Spare, usable
 from condor_mesos.settings.units import format_duration
 
 Fits = dict[str, Verdict]  # By profile.
+EXPECTED = reasons.MaxMachines, reasons.Soon, reasons.Budget  # These pass in time, or are a problem of their own.
 
 
 @functools.lru_cache(4096)
@@ -112,7 +113,7 @@ class Growth:
             while missing > 0 and not (why := self.why_not(next_vm)):
                 self.commit(next_vm, "it builds an image" if builds else f"the pool's min is {next_vm.pool.min}")
                 missing -= 1
-            if why and not builds and not isinstance(why, reasons.MaxMachines | reasons.Soon):  # Those pass in time.
+            if why and not builds and not isinstance(why, EXPECTED):
                 problems.append(Problem(ProblemCode.POOL_MINIMUM, f"{next_vm.name} is {missing} short of min: {why}"))
         return problems
 
@@ -137,7 +138,7 @@ class Growth:
         left = jobs - self._fill_coming(fits, jobs, most_workers)
         why: Reason | None = reasons.NotJudgedYet()
         if judged:
-            left, why = self._grow(fits, left, most_workers, f"jobs {ids} are waiting")
+            left, why = self._grow(fits, left, most_workers, reasons.are_waiting(ids, shape.idle))
         booting = Waiting.of(ids, jobs - left, self._why_coming(fits))
         if not (left and why):
             return [booting]

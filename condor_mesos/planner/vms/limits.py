@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass, field
 
-from condor_mesos.planner import reasons
+from condor_mesos.planner import budget, reasons
 from condor_mesos.planner.reasons import Reason
 from condor_mesos.planner.resources import Quota
 from condor_mesos.planner.snapshot import Server, Vm
@@ -55,6 +55,8 @@ class Limits:
         if not fleet.acting:
             silent = "Mesos does not list its agents" if fleet.now <= fleet.cloud.fresh_until else ""
             return reasons.CannotOrder(error=silent or fleet.cloud.error or "the cloud has not answered")
+        if fleet.settings.budget is not None and (poor := self._unaffordable(next_vm)):
+            return poor
         if not self._open_zones(next_vm, coming_in):
             latest = max(fleet.failing_zones(next_vm).values(), key=lambda backoff: backoff.until)
             return reasons.PoolFailing(pool=name, error=latest.error)
@@ -66,6 +68,17 @@ class Limits:
         if shortage := self.shortage(name, next_vm.uses):
             return shortage
         return reasons.QuotaUnknown() if fleet.cloud.quota_error and self.use.unconfirmed else None
+
+    def _unaffordable(self, next_vm: NextVm) -> Reason | None:
+        """A VM that would have to drain before it has booted, or within its first billing period, is of no use."""
+        fleet, spending = self._fleet, self._fleet.snapshot.spending
+        if not spending.known:
+            return reasons.SpendingUnknown()
+        rate = next_vm.cost + sum(self.use.pools[name] * one.cost for name, one in fleet.next_vms.items())
+        needed = rate * max(fleet.boot_time(next_vm.name), fleet.settings.billing_period or 0) / budget.HOUR
+        if fleet.budget_spent or budget.left_for_vms(spending, fleet.settings, fleet.now) <= needed:
+            return reasons.BudgetSpent(pool=next_vm.name)
+        return None
 
     def shortage(self, pool: str, needed: Quota) -> reasons.SharedLimit | None:
         cap = self._fleet.settings.max_cores

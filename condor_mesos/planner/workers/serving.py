@@ -116,8 +116,17 @@ class Pass:
         if turn := starvation.present_turn(snapshot):
             plan.timers.turn = turn
             self.agents.close(turn.agent_id)
-        why = reasons.Paused() if snapshot.levers.paused else reasons.Stale()
-        plan.waiting = [Waiting.of(shape.job_ids, shape.idle, why) for shape in self.view.shapes]
+        plan.waiting = [self.while_halted(shape) for shape in self.view.shapes]
+
+    def while_halted(self, shape: Shape) -> Waiting:
+        """A pause is the reason only for jobs that its end would help."""
+        if not self.snapshot.levers.paused:
+            return Waiting.of(shape.job_ids, shape.idle, reasons.Stale())
+        verdicts = {key: shape.verdicts[key] for key in self.profiles if key in shape.verdicts}
+        if verdicts and all(one.refusal and not one.unknown for one in verdicts.values()):
+            return self.refuse(shape, verdicts)
+        held_back = not shape.demand and shape.held_back
+        return Waiting.of(shape.job_ids, shape.idle, as_reason(held_back or reasons.Paused(), reasons.Limit))
 
     def serve_queue(self) -> None:
         plan, snapshot, turn = self.plan, self.snapshot, starvation.present_turn(self.snapshot)
@@ -190,10 +199,10 @@ class Pass:
         matched = self.match(fits, allowed)
         left = allowed - matched
         coming = self.starting.fill(fits, left)
-        coming += self.start(fits, left - coming, f"jobs {shape.job_ids} are waiting")
+        coming += self.start(fits, left - coming, reasons.are_waiting(shape.job_ids, shape.idle))
         left -= coming
         booked = self.booked.fill(fits, left)
-        booked += self.book(fits, left - booked, f"jobs {shape.job_ids}")
+        booked += self.book(fits, left - booked, named(shape))
         outcomes = [
             *waits(shape, (matched, reasons.SlotFits), (coming, reasons.Starting), (booked, reasons.AwaitingOffers)),
             *(self.overflow(shape, fits, left - booked) if left > booked else ()),
@@ -303,7 +312,7 @@ class Pass:
         """Best is a worker that can go on to run the job, but any will do: no room is cleared for a large one."""
         smallest = {key: Verdict(SMALLEST_JOB._replace(gpus=min(verdict.request.gpus, 1)))}
         if not (self.start({key: verdict}, 1, to_learn(shape)) or self.start(smallest, 1, to_learn(shape))):
-            self.book(smallest, 1, f"jobs {shape.job_ids}")
+            self.book(smallest, 1, named(shape))
 
     def shortfall(self) -> int:
         """How many of `number_of_wn_instances` are missing."""
@@ -324,8 +333,12 @@ class Pass:
         self.plan.missing_standing = missing
 
 
+def named(shape: Shape) -> str:
+    return f"{'job' if shape.idle == 1 else 'jobs'} {shape.job_ids}"
+
+
 def to_learn(shape: Shape) -> str:
-    return f"jobs {shape.job_ids} ask about attributes that no worker has shown yet"
+    return f"{named(shape)} {'asks' if shape.idle == 1 else 'ask'} about attributes that no worker has shown yet"
 
 
 def write_review(review: starvation.Review, plan: Plan) -> None:

@@ -5,19 +5,22 @@ import queue
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import structlog
 
 from condor_mesos import logs
+from condor_mesos.condor.messages import OWNED
 from condor_mesos.condor.tokens import Signer
 from condor_mesos.errors import DeposedError, UnavailableError
 from condor_mesos.planner.problems import ProblemCode
-from condor_mesos.report import accounts, models, status, why
+from condor_mesos.report import accounts, budget, models, status, why
 from condor_mesos.report.logs import describe as describe_logs
 from condor_mesos.report.records import Report, Usage
 from condor_mesos.scheduler import events
+from condor_mesos.scheduler.accounting.client import LedgerClient
 from condor_mesos.scheduler.events import Built, Request
 from condor_mesos.scheduler.leadership.reload import LiveSettings
 from condor_mesos.scheduler.leadership.term import Term
@@ -27,6 +30,7 @@ from condor_mesos.settings import Settings
 
 TICK = 1
 ANSWER_TIMEOUT = 15
+TURN_TIMEOUT = 0.5
 MAX_INQUIRIES = 4  # They may wait for seconds, and the health checks need the API's other threads.
 # After so many seconds with no finished pass, a leader tells those who ask, and then fails its health check.
 STUCK_AFTER, UNHEALTHY_AFTER = 30, 120
@@ -155,6 +159,23 @@ class Daemon:
             findings = term.inquire(job)
         return why.explain(self._led()[1], job, findings)
 
+    def why_own(self, owner: str) -> list[models.Answer]:
+        term, report = self._led()
+        with self._inquiring():
+            findings = term.inquire(OWNED + owner) if report.at <= report.snapshot.condor.fresh_until else None
+        return why.explain_own(self._led()[1], owner, findings)
+
+    def budget(self) -> models.Budget | None:
+        return budget.describe(self._led()[1])
+
+    def ask_ledger(self, topic: str, question: Mapping[str, str]) -> Any:
+        """A standby may ask too."""
+        with self._inquiring():
+            return LedgerClient(self.settings, self._signer).ask(topic, question)
+
+    def secret_for(self, purpose: str) -> str:
+        return self._signer.secret_for(purpose)
+
     def logs(self, name: str) -> models.Logs:
         term, report = self._led()
         with self._inquiring():
@@ -162,7 +183,7 @@ class Daemon:
 
     @contextlib.contextmanager
     def _inquiring(self) -> Iterator[None]:
-        if not self._inquiries.acquire(blocking=False):
+        if not self._inquiries.acquire(timeout=TURN_TIMEOUT):
             raise UnavailableError("too many are asking at once; try again in a moment")
         try:
             yield

@@ -15,6 +15,9 @@ from condor_mesos.errors import DeposedError
 from condor_mesos.mesos.scheduler_driver import SchedulerDriver
 from condor_mesos.report.records import Report
 from condor_mesos.scheduler import events
+from condor_mesos.scheduler.accounting.client import LedgerClient
+from condor_mesos.scheduler.accounting.rows import Delivery
+from condor_mesos.scheduler.accounting.work import LedgerWork, Mail, MailWork
 from condor_mesos.scheduler.core import Core
 from condor_mesos.scheduler.store.zookeeper import Store
 from condor_mesos.scheduler.vms.agent_work import AgentWork
@@ -34,7 +37,7 @@ log = structlog.get_logger()
 
 class Term:
     def __init__(self, settings: Settings, store: Store, signer: Signer) -> None:
-        self._store = store
+        self._store, self._signer = store, signer
         self._events: queue.SimpleQueue[events.Event | None] = queue.SimpleQueue()
         self._core = Core(settings, store, signer)
         login = Login(settings.condor_collector, signer.for_framework(), settings.cluster_name)
@@ -77,6 +80,9 @@ class Term:
         settings, vms = self._core.settings, self._core.vms
         self._cloud = Repeater(CloudWork(settings, self.post, self._check_lock), vms.desired(settings))
         self._agents = Repeater(AgentWork(settings, self.post, self._check_lock), AgentCalls())
+        ledger = LedgerWork(lambda: LedgerClient(self._core.settings, self._signer), self.post)
+        self._ledger = Repeater[Delivery | None](ledger, None)
+        self._mail = Repeater[Mail](MailWork(self.post), ((), ()))
         try:
             while keep_on():
                 self._pass()
@@ -84,8 +90,8 @@ class Term:
             self._core.finish()
         finally:
             self._stopped.set()
-            self._cloud.stop()
-            self._agents.stop()
+            for work in (self._cloud, self._agents, self._ledger, self._mail):
+                work.stop()
             self._unsubscribe()
             self._condor.stop()
 
@@ -97,6 +103,7 @@ class Term:
             self._condor.ask(self._core.question())
             self._cloud.ask(self._core.vms.desired(self._core.settings))
             self._agents.ask(self._core.vms.agent_calls(self._core.agents or ()))
+            self._ask_for_accounts()
         except DeposedError:
             raise
         except Exception:
@@ -111,6 +118,11 @@ class Term:
                 scheduler, framework, settings.mesos_masters, settings.mesos_login, self._leads
             )
             self._driver.start()
+
+    def _ask_for_accounts(self) -> None:
+        settings, accounts = self._core.settings, self._core.accounts
+        self._ledger.ask(accounts.books.delivery(settings) if settings.ledger_address else None)
+        self._mail.ask((settings.notify_urls, accounts.notices.due))
 
     def _take_events(self) -> None:
         batch = []

@@ -9,10 +9,11 @@ from pydantic import TypeAdapter
 from condor_mesos.errors import StateError
 from condor_mesos.planner.snapshot import Levers, VmMemory, Worker
 from condor_mesos.report.records import Ending, Entry, Failure, Sample, Usage
+from condor_mesos.scheduler.accounting.rows import Books, Rental
 from condor_mesos.scheduler.store.schema import RECORDS
 
 FORMAT = 1
-FOLDERS = ("workers", "ads", "logs")
+FOLDERS = ("workers", "ads", "logs", "rentals")
 DAMAGED = (ValueError, TypeError, KeyError)
 # These only inform people: no decision rests on them, so one that cannot be read is begun afresh.
 ACCOUNTS: dict[str, TypeAdapter[Any]] = {
@@ -21,6 +22,8 @@ ACCOUNTS: dict[str, TypeAdapter[Any]] = {
     "usage": TypeAdapter(Usage),
     "history": TypeAdapter(tuple[Sample, ...]),
     "boots": TypeAdapter(dict[str, tuple[float, ...]]),
+    "told": TypeAdapter(frozenset[str]),
+    "machines": TypeAdapter(frozenset[str]),
 }
 # A release reads only the paths that it knows, and leaves the others alone, so a new one needs no new format.
 TYPES: dict[str, TypeAdapter[Any]] = {
@@ -31,6 +34,8 @@ TYPES: dict[str, TypeAdapter[Any]] = {
     "failures": TypeAdapter(tuple[Failure, ...]),
     "workers": TypeAdapter(Worker),
     "ads": TypeAdapter(str),
+    "rentals": TypeAdapter(Rental),
+    "books": TypeAdapter(Books),
     **ACCOUNTS,
 }
 

@@ -99,6 +99,32 @@ class Usage(BaseModel):
     idle: dict[str, float] = {}
 
 
+class Rental(BaseModel):
+    name: str
+    pool: str
+    cores: float
+    cost: float
+    started: float
+    elastic: bool = False
+    period: float = 0
+    ended: float | None = None
+
+
+class Carried(BaseModel):
+    totals: Usage
+    until: float
+
+
+class Books(BaseModel):
+    counted_at: float
+    since: float = 0
+    settled: float = 0
+    heard: bool = False
+    users_over: frozenset[str] = frozenset()
+    carried: Carried | None = None
+    opened_at: float = 0
+
+
 # By the first part of a record's path.
 RECORDS: dict[str, TypeAdapter[Any]] = {
     "framework": TypeAdapter(str),
@@ -113,4 +139,8 @@ RECORDS: dict[str, TypeAdapter[Any]] = {
     "usage": TypeAdapter(Usage),
     "history": TypeAdapter(list[Sample]),
     "boots": TypeAdapter(dict[str, list[float]]),
+    "rentals": TypeAdapter(Rental),
+    "books": TypeAdapter(Books),
+    "told": TypeAdapter(frozenset[str]),
+    "machines": TypeAdapter(frozenset[str]),
 }

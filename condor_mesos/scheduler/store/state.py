@@ -7,6 +7,7 @@ from typing import Any
 
 from condor_mesos.planner.snapshot import Levers, VmMemory, Worker
 from condor_mesos.report.records import Ending, Entry, Failure, Sample, Usage
+from condor_mesos.scheduler.accounting.rows import Books, Rental
 
 
 def new_framework_id() -> str:
@@ -28,6 +29,10 @@ class StoredState:
     history: tuple[Sample, ...] = ()
     boots: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # By pool: its last VMs' seconds to join.
     endings: tuple[Ending, ...] = ()
+    rentals: Mapping[str, Rental] = field(default_factory=dict)  # By id: those whose end the ledger does not have yet.
+    books: Books | None = None
+    told: frozenset[str] = frozenset()  # What the operator has been told, and still holds.
+    machines: frozenset[str] = frozenset()  # The fixed agents that are expected to be there.
 
     def records(self) -> dict[str, object]:
         """Each immutable value by its path."""
@@ -39,6 +44,9 @@ class StoredState:
             "usage": self.usage,
             "history": self.history,
             "boots": self.boots,
+            "books": self.books,
+            "told": self.told,
+            "machines": self.machines,
         }
         return {
             "framework": self.framework_id,
@@ -47,6 +55,7 @@ class StoredState:
             **{f"workers/{name}": worker for name, worker in self.workers.items()},
             **{f"ads/{key}": ad for key, ad in self.ads.items()},
             **{f"logs/{ending.name}": ending for ending in self.endings},
+            **{f"rentals/{key}": rental for key, rental in self.rentals.items()},
         }
 
     @classmethod
@@ -66,4 +75,8 @@ class StoredState:
             records.get("history") or (),
             records.get("boots") or {},
             tuple(sorted(endings, key=lambda ending: ending.at)),
+            {value.id: value for path, value in records.items() if path.startswith("rentals/")},
+            records.get("books"),
+            records.get("told") or frozenset(),
+            records.get("machines") or frozenset(),
         )

@@ -70,7 +70,7 @@ class CloudWork:
         self._listed = None
         images = self._images.sync(provider, desired.pools, desired.images, building.digests(document), last, now)
         listed = self._reconciler.sync(provider, replace(desired, pools={**desired.pools, **images.pools}), now)
-        self._listed = replace(listed, images=images)
+        self._listed = replace(listed, images=images, standing=provider.standing())
         return self._listed
 
     def _start_trial(self, image: str) -> Trial:
@@ -104,6 +104,7 @@ class CloudWork:
         document = read_document(self._settings)
         if not self._open or self._open[0] != document:
             if not document.credential.get("id"):
+                self._post(events.NoCredential())
                 raise NotElasticError(NO_CREDENTIAL)
             self._open = document, self._connect(document)
         return self._open

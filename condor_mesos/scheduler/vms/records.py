@@ -10,7 +10,7 @@ import structlog
 
 from condor_mesos.planner import phases
 from condor_mesos.planner.actions import Plan
-from condor_mesos.planner.reasons import MaxCores, QuotaUsedUp
+from condor_mesos.planner.reasons import Budget, MaxCores, QuotaUsedUp
 from condor_mesos.planner.snapshot import Agent, AgentReport, Cloud, Drain, Vm, VmNote, is_for_images
 from condor_mesos.report.records import Failure
 from condor_mesos.scheduler import events
@@ -188,7 +188,7 @@ class VmRecords:
             for vm in self._listed.cloud.vms
             if vm.pool in self.image_pools and (note := notes.get(vm.name)) and note.removed and not note.drain
         }
-        crowded = any(one.code in (MaxCores.code, QuotaUsedUp.code) for one in self._plan.waiting)
+        crowded = any(one.code in (MaxCores.code, QuotaUsedUp.code, Budget.code) for one in self._plan.waiting)
         paused = self._state.levers.paused or self._state.levers.scale_down_paused
         return DesiredImages(settings.build_images, dict(self._built), lost, crowded or paused)
 

@@ -1,5 +1,7 @@
 // Asks the leader, draws the page from the answers, and carries out what the reader presses.
 
+import { ask, followLeader } from "./ask.js";
+import { budget } from "./budget.js";
 import { html, patch } from "./dom.js";
 import { note, PAGE, prose } from "./format.js";
 import * as health from "./health.js";
@@ -7,24 +9,15 @@ import * as lists from "./lists.js";
 import { plot } from "./plot.js";
 import { pools } from "./pools.js";
 
-const [INTERVAL, READ_TIMEOUT, CHANGE_TIMEOUT, NOTICE_TIME] = [2000, 5000, 20000, 8000];
-const SOURCES = { status: "status", history: "history", events: "events?limit=100", usage: "usage" };
-// Not relative to the document, whose address may hold a login: `fetch` refuses those.
-const API = new URL("api/v1/", location.origin + location.pathname);
+const [INTERVAL, LEDGER_INTERVAL, NOTICE_TIME] = [2000, 10000, 8000];
+const SOURCES = { status: "status", history: "history", events: "events?limit=100" };
 
 const $ = (id) => document.getElementById(id);
 const limits = new Map();
+const slow = {}; // The answers that HTCondor or the ledger gives, or their errors. The rest does not wait for them.
+const busy = new Set();
 let [answers, lost, pointer, poller, noticeTimer] = [];
-let round = 0;
-
-async function ask(path, method = "GET") {
-  const signal = AbortSignal.timeout(method === "GET" ? READ_TIMEOUT : CHANGE_TIMEOUT);
-  const fail = (message) => () => Promise.reject(new Error(message));
-  const response = await fetch(new URL(path, API), { method, signal }).catch(fail("The server does not answer"));
-  const answer = await response.json().catch(fail(`The server's answer (${response.status}) cannot be read`));
-  if (!response.ok) throw new Error(answer.error);
-  return { ...answer, answered_at: Date.parse(response.headers.get("Date")) / 1000 }; // Our own clock may be wrong.
-}
+let [round, ledgerAt] = [0, 0];
 
 /** A newer call overtakes an older one, so that a slow answer never undoes a change on the page. */
 async function refresh() {
@@ -33,8 +26,25 @@ async function refresh() {
   const fetched = Object.entries(SOURCES).map(async ([name, path]) => [name, await ask(path)]);
   const outcome = await Promise.all(fetched).then(Object.fromEntries, (error) => error);
   if (mine !== round) return;
+  if (outcome.status === 401) return location.reload(); // The login has ended, so this gives the login page.
+  if (outcome.status === 503) followLeader();
   [answers, lost] = outcome instanceof Error ? [answers, outcome.message] : [outcome, ""];
   if (!document.hidden) poller = setTimeout(refresh, INTERVAL);
+  draw();
+  if (lost) return;
+  askSlowly({ why: "why" });
+  if (Date.now() - ledgerAt < LEDGER_INTERVAL) return;
+  ledgerAt = Date.now();
+  const usage = (by) => `ledger/usage?by=${by}&since=${answers.status.budget?.since ?? ""}`;
+  askSlowly({ pools: usage("pool"), users: usage("user"), ...(answers.status.budget && { days: usage("day") }) });
+}
+
+async function askSlowly(paths) {
+  for (const [name, path] of Object.entries(paths).filter(([name]) => !busy.has(name))) {
+    busy.add(name);
+    slow[name] = await ask(path).catch((error) => error);
+    busy.delete(name);
+  }
   draw();
 }
 
@@ -53,10 +63,12 @@ function draw() {
   patch($("figures"), health.figures(status));
   drawPlot();
   patch($("pools"), pools(status, $("filter").value, limits));
-  patch($("waiting"), lists.waiting(status, limits));
+  if (slow.why) patch($("waiting"), lists.waiting(status, slow.why, limits));
+  $("budget").hidden = !status.budget;
+  if (status.budget) patch($("budget"), budget(status.budget, slow.days, status.at, $("plot").clientWidth));
   patch($("decisions"), lists.decisions(answers.events, limits));
-  patch($("usage"), lists.usage(answers.usage, limits));
-  for (const button of document.querySelectorAll("[data-lever]")) button.ariaDisabled = lost ? "true" : null;
+  if (slow.users) patch($("usage"), lists.usage(slow.pools, slow.users, limits));
+  for (const button of document.querySelectorAll("[data-lever]")) button.ariaDisabled = lost || button.dataset.spent ? "true" : null;
 }
 
 function drawPlot() {
@@ -75,7 +87,7 @@ function confirmed(button) {
 async function pull(button) {
   const { lever, consequence } = button.dataset; // Now, since the button may change while the question is open.
   if (consequence && !(await confirmed(button))) return;
-  const [tone, message] = await ask(lever, "POST").then(({ message }) => ["good", message], (error) => ["bad", error.message]);
+  const [tone, message] = await ask(lever, { method: "POST" }).then(({ message }) => ["good", message], (error) => ["bad", error.message]);
   $("notice").replaceChildren(html("p", { class: tone }, prose(message)));
   clearTimeout(noticeTimer);
   noticeTimer = setTimeout(() => $("notice").replaceChildren(), NOTICE_TIME);
@@ -93,11 +105,11 @@ function point(event) {
 }
 
 document.addEventListener("click", ({ target }) => {
-  if (target.dataset.lever && !lost) pull(target);
+  if (target.dataset.lever && !target.ariaDisabled) pull(target);
   if (target.dataset.more) showMore(target.dataset.more);
 });
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
-window.addEventListener("resize", drawPlot);
+window.addEventListener("resize", () => answers && draw());
 $("filter").addEventListener("input", draw);
 $("span").addEventListener("change", drawPlot);
 for (const type of ["pointerdown", "pointermove", "pointerleave"]) $("plot").addEventListener(type, point);

@@ -5,13 +5,15 @@ import { html } from "./dom.js";
 export const PAGE = 8;
 
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
+const HOURS = new Intl.NumberFormat("en", { minimumFractionDigits: 1, maximumFractionDigits: 1 });
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const DATE = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 
 export const number = (value) => NUMBER.format(value);
+export const hours = (value) => (value < 1 ? value.toFixed(2) : value < 100 ? HOURS.format(value) : number(Math.round(value)));
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const stop = (text) => text.replace(/\.?$/, ".");
 export const date = (at) => DATE.format(at * 1000);
 export const time = (at) => (Date.now() / 1000 - at < 43200 ? CLOCK.format(at * 1000) : date(at));
 

@@ -1,7 +1,7 @@
 // The top of the page: who leads, the levers, the verdict and the headline figures.
 
 import { html } from "./dom.js";
-import { count, duration, lever, number, paged, prose, sum, time } from "./format.js";
+import { count, duration, lever, number, paged, prose, stop, sum, time } from "./format.js";
 
 const STUCK_SECONDS = 30;
 
@@ -9,10 +9,12 @@ export function heading(status) {
   return [html("h1", {}, status.leader.cluster), html("p", {}, `Led by ${status.leader.name} · ${time(status.at)}`)];
 }
 
+/** Each keeps its place, so that a second tap never lands on another. One that would change nothing is disabled. */
 export function levers({ paused, scale_down_paused }) {
   return [
-    scale_down_paused ? lever("Resume", "resume", { class: "primary" }) : lever("Pause scale-down", "pause/scale-down"),
-    !paused && lever("Pause", "pause"),
+    lever("Pause scale-down", "pause/scale-down", { "data-spent": scale_down_paused }),
+    lever("Pause", "pause", { "data-spent": paused }),
+    lever("Resume", "resume", { "data-spent": !scale_down_paused, class: scale_down_paused && "primary" }),
   ];
 }
 
@@ -20,7 +22,7 @@ export function levers({ paused, scale_down_paused }) {
 export function judge(status, lost) {
   if (lost) {
     const shown = status ? ` This page shows the pool at ${time(status.at)}, and keeps trying.` : "";
-    return ["bad", "No contact with the leader", `${lost}. Running jobs do not depend on it.${shown}`];
+    return ["bad", "No contact with the leader", `${stop(lost)} Running jobs do not depend on it.${shown}`];
   }
   const silence = status.answered_at - status.at;
   if (silence > STUCK_SECONDS) {

@@ -1,0 +1,80 @@
+"""What finished jobs asked for against what they used, and what to ask for next time."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from condor_mesos.ledger.database import Database
+from condor_mesos.report import models
+
+SHOWN = 20
+MEASURABLE = 5  # Seconds. A shorter run's use of its cores is mostly rounding.
+HEADROOM, STEP = 1.2, 128  # A request is this much above the peak, in steps of so many MiB.
+QUERY = f"""
+SELECT cluster, max(program), max(user), count(DISTINCT process), count(*),
+    max(cores), max(CASE WHEN seconds >= {MEASURABLE} THEN min(cpu_seconds / seconds, cores) END),
+    max(memory), nullif(max(peak_memory), 0), max(disk), nullif(max(peak_disk), 0),
+    total(cores * seconds) / 3600, total(max(0, cores * seconds - cpu_seconds)) / 3600 AS wasted
+FROM runs WHERE {{}} GROUP BY cluster, submitted ORDER BY wasted DESC
+"""
+
+
+def of_job(database: Database, job: str) -> models.JobReport:
+    cluster, _, process = job.partition(".")
+    where = "cluster = :cluster" + (" AND process = :process" if process else "")
+    report = summed(
+        database,
+        f"job {job}" if process else f"cluster {job}",
+        where,
+        {"cluster": int(cluster), "process": int(process or 0)},
+    )
+    for submit in report["submits"]:
+        submit["name"] = job
+    return report
+
+
+def of_period(
+    database: Database, subject: str, user: str | None, start: float, end: float, own: bool = False
+) -> models.JobReport:
+    """Of the runs that began in it. `user` is an owner, or unless the report is their `own`, an accounting user."""
+    whose = "" if user is None else " AND owner = :user" if own else " AND :user IN (owner, user)"
+    values = {"start": start, "end": end, "user": user}
+    return summed(database, subject, f"started >= :start AND started < :end{whose}", values)
+
+
+def summed(database: Database, subject: str, where: str, values: Mapping[str, object]) -> models.JobReport:
+    with database.reading() as db:
+        rows = db.execute(QUERY.format(where), values).fetchall()
+    return {
+        "subject": subject,
+        "submits": [*map(submit, rows[:SHOWN])],
+        "more": len(rows[SHOWN:]),
+        "core_hours": round(sum(row[-2] for row in rows), 6),
+        "wasted_core_hours": round(sum(row[-1] for row in rows), 6),
+    }
+
+
+def submit(row: tuple[Any, ...]) -> models.Submit:
+    cluster, program, user, jobs, runs, *amounts, hours, wasted = row
+    cores, memory, disk = (fit(*amounts[place : place + 2]) for place in (0, 2, 4))
+    requests = [f"request_cpus = {max(1, math.ceil(cores['used'] - 0.1))}"] if cores["used"] is not None else []
+    for name, used in (("memory", memory["used"]), ("disk", disk["used"])):
+        if used is not None:
+            requests.append(f"request_{name} = {STEP * max(1, math.ceil(HEADROOM * used / STEP))} MB")
+    return {
+        "name": str(cluster),
+        "program": program,
+        "user": user,
+        "jobs": jobs,
+        "runs": runs,
+        "cores": cores,
+        "memory": memory,
+        "disk": disk,
+        "core_hours": round(hours, 6),
+        "wasted_core_hours": round(wasted, 6),
+        "requests": requests,
+    }
+
+
+def fit(asked: float, used: float | None) -> models.Fit:
+    return {"asked": round(asked, 2), "used": None if used is None else round(used, 2)}
