@@ -299,7 +299,7 @@ variable "data_volume_id" {
 }
 
 variable "root_volume_size" {
-  description = "GB of a volume for each node to boot from, for flavors with no disk. With 0, the flavor's disk."
+  description = "GB of a volume for each standing node to boot from. With 0, the flavor's disk. A pool has its own key."
   type        = number
   default     = 0
   nullable    = false

@@ -12,7 +12,7 @@ from classad2 import ClassAd, ExprTree
 
 from condor_mesos.condor import clauses, new_worker
 from condor_mesos.condor.ads import whole
-from condor_mesos.condor.messages import Question, ad_key, hardware_key
+from condor_mesos.condor.messages import ON_TRIAL, Question, ad_key, hardware_key
 from condor_mesos.planner import reasons
 from condor_mesos.planner.profile import Profile
 from condor_mesos.planner.resources import SMALLEST_JOB, Resources
@@ -78,7 +78,7 @@ class Model:
         self.ad.update({**new_worker.ADDRESSES, **new_worker.UNUSED, **profile.attributes})
         self._hardware = {name: self.ad[name] for name in new_worker.HARDWARE if name in self.ad}
         self._own = {name.lower() for name in profile.attributes}
-        certain = (*sizes(profile.total), *profile.attributes, "Machine")
+        certain = (*sizes(profile.total), *profile.attributes, "Machine", ON_TRIAL)
         self.certain = None if learned else {name.lower() for name in certain}
         devices = [name for name in self.ad if name.startswith("GPUs_") and isinstance(self.ad[name], ClassAd)]
         self._device = devices[0] if devices else "[]"

@@ -10,6 +10,7 @@ from condor_mesos.planner.snapshot import CondorView
 JOB_ID = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})?")
 JOB_ADVICE = "give a cluster such as 12, or one job such as 12.3"
 OWNED = "~"
+ON_TRIAL = "ImageOnTrial"  # The job that proves an image, and the workers that may run it, have its id in this.
 Offers = Mapping[str, Mapping[str, str]]  # By pool, then by attribute.
 
 

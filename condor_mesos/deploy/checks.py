@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +31,7 @@ def check(request: Request) -> Findings:
     found: list[str] = []
     problems = [*parameters.faults(request.values, request.provider)]
     warnings = [] if problems else checks.warnings()  # Faulty values would give false ones.
+    problems += request.refusals()
     for one in (checks.login, checks.machines, checks.network, checks.data_volume, checks.quota, checks.constraints):
         try:
             if one != checks.constraints or not problems:  # Heat would repeat one of them, less clearly.
@@ -149,9 +149,7 @@ class Checks:
         """Each quota that is too small for the standing servers, or else only for them and the pools at their max."""
         fixed = needs.of_stack(self._values, self._flavors)
         whole = fixed + needs.of_machines([*needs.elastic(self._settings.elastic_pools)], self._flavors)
-        held = Counter[str]()
-        if before := self._request.before:
-            held = needs.of_stack(before, self._flavors) + self._request.elastic_use()
+        held = self._request.held(self._flavors)
         for name, (limit, used) in self._project.quota().items():
             free = max(limit - max(used - held[name], 0), 0)
             room = max(free, held[name])
@@ -214,9 +212,10 @@ class Checks:
 def fit(kind: needs.Machines, flavor: Flavor, image: Image | None) -> Iterator[str]:
     disk, least = kind.volumes[0] or flavor.disk, max(image.min_disk if image else 0, 1)
     if disk < least:
+        key = kind.parameter.replace(".flavor", ".root_volume_size") if "." in kind.parameter else "root_volume_size"
         yield (
             f"{kind.parameter} is {flavor.name}, whose machines would have a root disk of {disk} GB. "
-            f"Set root_volume_size to {max(least, 20)} GB or more."
+            f"Set {key} to {max(least, 20)} GB or more."
         )
 
 

@@ -56,6 +56,11 @@ def new_credential(session: Session, name: str, say: Say) -> tuple[str, str]:
     return credential
 
 
+def require_another(new: str, present: str, given: tuple[str, str] | None) -> None:
+    if new == present and not given:
+        raise DeployError("The masters have that credential already. Make another in Horizon, and log in with it.")
+
+
 def retire_credentials(session: Session, name: str, new: str, say: Say) -> None:
     say(f"The masters now use the application credential {new}.")
     with contextlib.suppress(CloudError):  # A login that is itself a credential may not.
@@ -113,6 +118,7 @@ def rotate(stack: Stack, given: tuple[str, str] | None, say: Say) -> None:
         raise DeployError(f"Heat takes {failed[0]} for failed, and any update would replace it. Run `deploy` first.")
     parts, last = stack.parts(), stack.last_event()
     credential = given or new_credential(stack.session, stack.name, say)
+    require_another(credential[0], stack.state().parameters[CREDENTIAL[0]], given)
     parameters = prepare(stack, parts) | dict(zip(CREDENTIAL, credential, strict=True))
     stack.change(parameters)
     see_through(stack, last, say)

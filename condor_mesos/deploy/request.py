@@ -4,15 +4,15 @@ import functools
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from condor_mesos.cloud import login, marks
 from condor_mesos.cloud.heat.stack import Json, Order, Stack
 from condor_mesos.cloud.login import MissingError
-from condor_mesos.cloud.project import QUOTA_NAMES, Project
-from condor_mesos.deploy import folder, logins, parameters
+from condor_mesos.cloud.project import QUOTA_NAMES, Flavor, Project
+from condor_mesos.deploy import folder, logins, needs, parameters
 from condor_mesos.deploy.parameters import Values
 from condor_mesos.deploy.terraform.cluster import Cluster
 from condor_mesos.errors import DeployError
@@ -99,6 +99,14 @@ class Request:
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None
         return value
+
+    def held(self, flavors: Mapping[str, Flavor]) -> Counter[str]:
+        """The quota that the cluster has now."""
+        return needs.of_stack(self.before, flavors) + self.elastic_use() if self.before else Counter()
+
+    def refusals(self) -> Iterator[str]:
+        """Changes that cannot be made. A stack's are found by the preview of its update."""
+        yield from ()
 
     def elastic_use(self) -> Counter[str]:
         """The quota that the stack's elastic VMs have now."""

@@ -186,7 +186,7 @@ parameters:
     constraints: [{allowed_pattern: "([0-9a-f-]{36})?", description: "Give the volume's id, not its name."}]
   root_volume_size:
     type: number
-    description: GB of a volume for each node to boot from, for flavors with no disk. With 0, the flavor's disk.
+    description: GB of a volume for each standing node to boot from. With 0, the flavor's disk. A pool has its own key.
     default: 0
     constraints: [range: {min: 0, max: 1000000}]
   scratch_volume_size:

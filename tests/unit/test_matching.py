@@ -108,6 +108,10 @@ class TestWithOrWithoutALearnedAd:
         assert "not their time" in verdict.refusal
         assert not verdict.unknown
 
+    def test_the_job_that_tries_an_image_starts_no_other_pools_worker(self, learned):
+        verdict = judge(job("TARGET.ImageOnTrial =?= MY.ImageOnTrial", ImageOnTrial='"id"'), learned)
+        assert verdict.refusal and not verdict.unknown
+
     def test_the_parallel_universe_is_refused(self, learned):
         assert "parallel universe" in judge(job(JobUniverse=11), learned).refusal
 

@@ -1,6 +1,7 @@
 """The Terraform module's generated files, its folder, and the documents that its nodes get. None needs a cloud."""
 
 import re
+import signal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,9 +12,9 @@ from click.testing import CliRunner
 
 from condor_mesos.cli.main import main
 from condor_mesos.deploy import folder, logins, package, parameters
-from condor_mesos.deploy.terraform import description, steps
+from condor_mesos.deploy.terraform import description, program, steps
 from condor_mesos.deploy.terraform import folder as module
-from condor_mesos.errors import SettingsError
+from condor_mesos.errors import DeployError, SettingsError
 from condor_mesos.node import certificate, scheduler
 from condor_mesos.node.document import Document
 from condor_mesos.provision import roles
@@ -120,3 +121,15 @@ def test_nodes_get_only_the_private_authorities_of_a_whole_systems_list(tmp_path
     session = SimpleNamespace(auth_url="https://keystone", region="", ca_file=tmp_path / "all.pem")
     values = steps.values_of(REQUIRED | {"cloud_auth_url": "https://given"})
     assert logins.implied(session, values) == {"cloud_ca_certificate": own[0]}
+
+
+def test_ctrl_c_leaves_terraform_the_time_to_write_its_state(tmp_path, monkeypatch):
+    """This stand-in presses Ctrl-C itself, and then takes longer than Python would wait before it kills a child."""
+    (tofu := tmp_path / "tofu").write_text("#!/bin/sh\nkill -INT $PPID; sleep 0.6; echo whole >state\n")
+    tofu.chmod(0o755)
+    monkeypatch.setattr(program, "path", lambda _: str(tofu))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(DeployError, match="the same command goes on"):
+        program.run(tmp_path, None, "apply")
+    signal.signal(signal.SIGINT, before)
+    assert (tmp_path / "state").read_text() == "whole\n"

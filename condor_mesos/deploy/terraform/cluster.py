@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from condor_mesos.cloud.data_volume import DataVolume
+from condor_mesos.cloud.data_volume import DATA, DataVolume
 from condor_mesos.cloud.login import AmbiguousError, MissingError, Session
 from condor_mesos.cloud.marks import MARK
 from condor_mesos.cloud.project import Project, Server
@@ -22,6 +22,8 @@ class Record(BaseModel):
     parameters: dict[str, Any]  # But for the hidden ones.
     credential: tuple[str, str]
     ready: bool = False  # Every node has come up once.
+    name: str = ""
+    folder: str = ""
 
 
 class Cluster:
@@ -30,8 +32,13 @@ class Cluster:
 
     @classmethod
     def find(cls, session: Session, name: str) -> Self | None:
-        marked = (one.marks for one in Project(session).servers(name=name))
+        """By its standing servers, or if it has lost them all, by the record on its data volume."""
+        project = Project(session)
+        marked = (one.marks for one in project.servers(name=name))
         ids = {marks[MARK] for marks in marked if marks.get("cluster") == name and MARK in marks}
+        for cluster_id in () if ids else [one.marks[DATA] for one in project.volumes() if DATA in one.marks]:
+            if (record := cls(session, name, cluster_id).record()) and record.name == name:
+                ids.add(cluster_id)
         if len(ids) > 1:
             raise AmbiguousError(f"Several clusters are named {name}. Run `tofu destroy` in the folder of one.")
         return cls(session, name, ids.pop()) if ids else None
@@ -43,7 +50,8 @@ class Cluster:
 
     def folder(self) -> Path:
         """Where it was last applied, on whichever machine that was."""
-        return Path(next(filter(None, (one.marks.get("folder") for one in self.servers().values())), "."))
+        marked = (one.marks.get("folder") for one in self.servers().values())
+        return Path(next(filter(None, marked), record.folder if (record := self.record()) else "."))
 
     def volume(self) -> DataVolume | None:
         return DataVolume.find(self.session, self.id)

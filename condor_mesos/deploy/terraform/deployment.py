@@ -4,13 +4,14 @@ import contextlib
 import json
 import secrets
 import tempfile
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from condor_mesos.cloud import login
 from condor_mesos.cloud.heat.stack import Stack
-from condor_mesos.cloud.project import Project
-from condor_mesos.deploy import changes, deployment, folder, logins
+from condor_mesos.cloud.project import Flavor, Project
+from condor_mesos.deploy import changes, deployment, folder, logins, needs
 from condor_mesos.deploy.deployment import CREDENTIAL
 from condor_mesos.deploy.draining import Drain
 from condor_mesos.deploy.progress import Say
@@ -47,6 +48,21 @@ class ModuleRequest(Request):
         kept = self.before or logins.implied(self.session, self.given)
         self.given |= {name: kept[name] for name in logins.FROM_LOGIN if name in kept and not self.given[name]}
 
+    def held(self, flavors: Mapping[str, Flavor]) -> Counter[str]:
+        """An `apply` that broke off has left no record, and may have made any of the networks and groups."""
+        if self.before or not program.holds(self.directory, "openstack_networking_secgroup_v2"):
+            return super().held(flavors)
+        whole, servers = needs.of_stack(self.values, flavors), needs.of_machines([*needs.fixed(self.values)], flavors)
+        return whole if self.cluster else whole - servers
+
+    def refusals(self) -> Iterator[str]:
+        """What the module's plan would refuse."""
+        if self.before:
+            preview = changes.preview(self.before, self.values, self.schema, ())
+            yield from preview.refusals
+            if cause := preview.disturbed.get("schedd") or preview.disturbed.get("master-0"):
+                yield f"A node with state cannot be replaced, and {cause}. Put the value back, or make a new cluster."
+
     def masters_credential(self) -> str:
         return str(self.given[CREDENTIAL[0]] or (self.record.credential[0] if self.record else ""))
 
@@ -63,17 +79,18 @@ def apply(
     if unknown := set(names).difference(changes.node_names(request.values)):
         raise DeployError(f"The cluster has no standing node named {min(unknown)}.")
     serving = request.cluster and request.before and request.record and request.record.ready
-    disturbed = (
-        changes.preview(request.before, request.values, request.schema, names).disturbed if request.before else {}
-    )
+    changed, disturbed, _ = changes.preview(request.before or request.values, request.values, request.schema, names)
     program.initialise(request.directory)
     if request.cluster and not program.holds(request.directory, request.cluster.id):
         raise DeployError(
-            f"{request.name} was made from the folder {request.cluster.folder()}. Use that, or set `name`."
+            f"This folder's state does not have {request.name}, which was made from {request.cluster.folder()}. "
+            "Use the folder with its terraform.tfstate, restore that file, or set another `name`."
         )
     with tempfile.TemporaryDirectory() as private:
         replacing = (f'-replace=openstack_compute_instance_v2.node["{name}"]' for name in names)
         program.run(request.directory, request.cloud, "plan", f"-out={private}/plan", *replacing)
+        if changed:  # The plan shows none of them, since they reach the nodes together with secrets.
+            say("\n  ".join(["These variables change, beside any hidden ones:", *changed]))
         if serving and drain_timeout is not None:
             deployment.guard_masters(request.values, disturbed)
         if not go_ahead():
@@ -105,6 +122,7 @@ def rotate(cluster: Cluster, given: tuple[str, str] | None, identity: Path | Non
     if (present := shell.run(masters[0], f"cat {handover.HANDED}")).returncode:
         raise DeployError(f"Cannot reach {masters[0]}: {present.stderr.strip()}\nIf ssh was refused, give --identity.")
     credential = given or deployment.new_credential(cluster.session, cluster.name, say)
+    deployment.require_another(credential[0], record.credential[0], given)
     clusters.keep(record.model_copy(update={"credential": credential}), volume)
     change = {"credential": {"id": credential[0], "secret": credential[1]}, "update_id": secrets.token_hex(8)}
     handover.hand_over(

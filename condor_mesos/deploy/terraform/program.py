@@ -1,6 +1,7 @@
 """Running OpenTofu or Terraform."""
 
 import base64
+import difflib
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from condor_mesos.errors import DeployError, SettingsError
@@ -28,32 +30,43 @@ def path(directory: Path) -> str:
     return str(component.folder / "env/bin/tofu")
 
 
-def call(
-    directory: Path, *arguments: str, cloud: str | None = None, **options: object
-) -> "subprocess.CompletedProcess[str]":
+def environment(cloud: str | None = None) -> dict[str, str]:
     """The module's steps run `condor-mesos`, and get this very one."""
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    environment |= {"TF_IN_AUTOMATION": "1", "TF_INPUT": "0", "CHECKPOINT_DISABLE": "1"} | (
-        {"OS_CLOUD": cloud} if cloud else {}
-    )
-    return subprocess.run([path(directory), *arguments], cwd=directory, env=environment, text=True, **options)  # type: ignore[call-overload,no-any-return]
+    own = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    own |= {"TF_IN_AUTOMATION": "1", "TF_INPUT": "0", "CHECKPOINT_DISABLE": "1"}
+    return os.environ | own | ({"OS_CLOUD": cloud} if cloud else {})
+
+
+def ask(directory: Path, *arguments: str, given: str = "") -> "subprocess.CompletedProcess[str]":
+    """For a command that changes no state."""
+    command = [path(directory), *arguments]
+    return subprocess.run(command, cwd=directory, env=environment(), input=given, capture_output=True, errors="replace")
 
 
 def run(directory: Path, cloud: str | None, *arguments: str) -> None:
-    if call(directory, *arguments, cloud=cloud).returncode:
+    """Ctrl-C reaches Terraform too. It must then be left to write its state, or it forgets all that it has made."""
+    process, interrupted = subprocess.Popen([path(directory), *arguments], cwd=directory, env=environment(cloud)), False
+    while process.returncode is None:
+        try:
+            process.wait()
+        except KeyboardInterrupt:
+            interrupted = True
+    if interrupted:
+        raise DeployError("Interrupted. The state has what was done so far, so the same command goes on from there.")
+    if process.returncode:
         raise DeployError(
             f"`{Path(path(directory)).name} {arguments[0]}` failed; the cause is above. Mend it and try again."
         )
 
 
 def initialise(directory: Path) -> None:
-    if (result := call(directory, "init", "-no-color", capture_output=True)).returncode:
+    if (result := ask(directory, "init", "-no-color")).returncode:
         raise DeployError(f"Cannot get the Terraform providers.\n{result.stderr.strip()}")
 
 
-def holds(directory: Path, cluster_id: str) -> bool:
-    """Whether the folder's state is that cluster's."""
-    return cluster_id in call(directory, "state", "pull", capture_output=True).stdout
+def holds(directory: Path, text: str) -> bool:
+    """Whether the folder's state has that id, or a resource of that type."""
+    return text in ask(directory, "state", "pull").stdout
 
 
 def values(directory: Path) -> bytes:
@@ -66,9 +79,25 @@ def values(directory: Path) -> bytes:
                 shutil.copy(file, copy)
         names = re.findall(r'^variable "(\w+)"', Path(copy, "variables.tf").read_text("utf-8"), re.MULTILINE)
         every = f"nonsensitive(base64encode(jsonencode({{{', '.join(f'{name} = var.{name}' for name in names)}}})))"
-        result = call(Path(copy), "console", "-no-color", input=every, capture_output=True)
+        result = ask(Path(copy), "console", "-no-color", given=every)
     answer = result.stdout.strip().rpartition("\n")[2]
-    if result.returncode or "Error: " in result.stderr or not answer.startswith('"'):
-        said = result.stderr.strip() or "A variable that is required has no value."
+    faults = [*unknown_variables(result.stdout + result.stderr, names), *errors_in(result.stderr)]
+    if faults or result.returncode or not answer.startswith('"'):
+        said = "\n".join(faults) or "Both ssh_key_name and server_image need a value."
         raise SettingsError(f"The variables in {directory} are not valid.\n{said}")
     return base64.b64decode(json.loads(answer))
+
+
+def unknown_variables(said: str, names: list[str]) -> Iterator[str]:
+    """Terraform only warns of them, and a misspelt one would leave its default in force."""
+    for name in re.findall(r'does\s+not\s+declare\s+a\s+variable\s+named\s+"([^"]+)"', said):
+        nearest = difflib.get_close_matches(name, names, n=1)
+        advice = f"Did you mean {nearest[0]}?" if nearest else "Put a setting in `settings`; variables.tf has the rest."
+        yield f"There is no variable {name}. {advice}"
+
+
+def errors_in(said: str) -> Iterator[str]:
+    """Without those that our own question to the console has as their consequence."""
+    for error in re.findall(r"^Error: .*?(?=^Error: |^Warning: |\Z)", said, re.MULTILINE | re.DOTALL):
+        if "<console-input>" not in error and "please report" not in " ".join(error.split()):
+            yield error.strip()

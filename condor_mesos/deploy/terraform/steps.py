@@ -57,6 +57,8 @@ def hand_over(
     else:
         values |= logins.implied(cluster.session, values)
     volume = data_volume(cluster, values, made.servers["schedd"], say)
+    if not values["data_volume_id"] or (before and before.parameters["data_volume_size"] < values["data_volume_size"]):
+        volume.grow(values["data_volume_size"])  # An adopted one keeps its size until the user asks for more.
     shown = {name: values[name] for name, one in folder.installed()["parameters"].items() if not one.get("hidden")}
     credential = values[CREDENTIAL[0]], values[CREDENTIAL[1]]
     if not credential[0]:
@@ -65,7 +67,7 @@ def hand_over(
         cluster.name, cluster.id, values | dict(zip(CREDENTIAL, credential, strict=True)), made, volume.id
     )
     record = record_of(documents, shown, credential, bool(before and before.ready))
-    clusters.keep(record, volume)
+    clusters.keep(record := record.model_copy(update={"name": cluster.name, "folder": made.folder}), volume)
 
     servers, source = cluster.servers(), Path(made.folder)
     files = {folder.PACKAGE: (source / folder.PACKAGE).read_text(), "cloud-ca.pem": values["cloud_ca_certificate"]}
@@ -96,8 +98,6 @@ def data_volume(cluster: Cluster, values: Values, schedd: str, say: Say) -> Data
             volume = DataVolume.create(cluster.session, cluster.name, cluster.id, size, zone)
             say(f"Made the data volume {volume.id}.")
     volume.attach(schedd)
-    if not values["data_volume_id"]:
-        volume.grow(values["data_volume_size"])
     return volume
 
 
@@ -136,4 +136,4 @@ def clear(cluster: Cluster, say: Say) -> None:
         if record := cluster.record():
             removal.remove_credential(project, cluster.name, record.credential[0], say)
         volume.write_note("")
-        say(f"The data volume stays. A new cluster adopts its files with data_volume_id: {volume.id}")
+        say(f"Terraform does not delete the data volume. Its id, for data_volume_id, is {volume.id}")

@@ -10,12 +10,13 @@ from typing import NamedTuple, Protocol
 import structlog
 
 from condor_mesos.cloud.provider import OwnImage, Provider, Recipe, RefusedError
+from condor_mesos.condor.messages import ON_TRIAL
 from condor_mesos.errors import CloudError
 from condor_mesos.planner.profile import digest
 from condor_mesos.planner.snapshot import Vm
 from condor_mesos.scheduler.events import ImagesKept, VmsListed
 from condor_mesos.scheduler.vms.reconciler import DesiredImages
-from condor_mesos.scheduler.vms.trial import ATTRIBUTE, DEADLINE
+from condor_mesos.scheduler.vms.trial import DEADLINE
 from condor_mesos.settings import Pool
 from condor_mesos.settings.units import format_duration
 
@@ -225,6 +226,6 @@ def builder_of(pool: Pool) -> Pool:
 
 
 def trial_of(pool: Pool, image: OwnImage) -> Pool:
-    own = {"image": image.id, "min": 0, "max": 1, "takes": f'TARGET.{ATTRIBUTE} =?= "{image.id}"'}
-    attributes = {"worker_attributes": {**pool.worker_attributes, ATTRIBUTE: image.id}}
+    own = {"image": image.id, "min": 0, "max": 1, "takes": f'TARGET.{ON_TRIAL} =?= "{image.id}"'}
+    attributes = {"worker_attributes": {**pool.worker_attributes, ON_TRIAL: image.id}}
     return pool.model_copy(update=own | attributes)

@@ -7,11 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from condor_mesos.condor.messages import ON_TRIAL
 from condor_mesos.condor.tokens import Signer
 from condor_mesos.condor.watcher import CLIENT_KNOBS
 from condor_mesos.settings import Settings
 
-ATTRIBUTE = "ImageOnTrial"  # The job and the workers that may run it both have the image's id in this.
 DEADLINE = 7200  # Seconds for the upload of a snapshot, and again for its job.
 
 
@@ -20,7 +20,7 @@ class Trial:
         """The job is the operator's, whose account every schedd node has."""
         signer = Signer(Path(settings.condor_signing_key_file), settings.condor_trust_domain)
         orders = {"collector": settings.condor_collector, "token": signer.mint(user, ["READ", "WRITE"]), "user": user}
-        orders |= {"attribute": ATTRIBUTE, "image": image, "seconds": str(DEADLINE)}
+        orders |= {"attribute": ON_TRIAL, "image": image, "seconds": str(DEADLINE)}
         knobs = {f"_CONDOR_{knob}": value for knob, value in CLIENT_KNOBS.items()}
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "condor_mesos.condor.trial"],
