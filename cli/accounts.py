@@ -95,7 +95,7 @@ def as_text(name: str) -> str:
 def report(job: str | None, user: str | None, month: str | None, as_json: bool, **place: Any) -> None:
     """Show what finished jobs asked for and used, and what to ask for next time.
 
-    JOB is a cluster or one job. Without it, the report has the clusters that wasted most.
+    JOB is a cluster, one job, or a DAG's cluster. Without it, the report has those that wasted most.
     """
     if job and (user or month):
         raise click.UsageError("Give JOB, or else --user and --month.")
@@ -118,16 +118,18 @@ def report(job: str | None, user: str | None, month: str | None, as_json: bool, 
 
 def print_submit(submit: Json) -> None:
     def row(name: str, unit: str) -> list[str]:
-        asked, used = submit[name]["asked"], submit[name]["used"]
+        asked, used = (submit[name][key] for key in ("asked", "used"))
         figure = f"{{:,.0f}} {unit}".format if unit else "{:,.3g}".format
-        share = f"{used / asked:.0%}" if used is not None and asked else ""
+        share = f"{used / asked:.0%}" if used is not None and asked >= 1 else ""
         return [name.title(), figure(asked), "not measured" if used is None else figure(used), share]
 
-    what = f"{'Job' if '.' in submit['name'] else 'Cluster'} {submit['name']} of {submit['user']}, {submit['program']}"
+    what = f"{submit['name']} of {submit['user']}, {submit['program']}"
     click.echo(view.plain(f"{what}: {count(submit['jobs'], 'job')} in {count(submit['runs'], 'run')}"))
     view.console().print(
         grid(["", "ASKED", "MOST USED", ""], [row("cores", ""), row("memory", "MiB"), row("disk", "MiB")])
     )
+    for name in submit["outgrew"]:
+        click.echo(f"A run was held for using more {name} than it had, so what it needs is not known, and may be more.")
     click.echo(f"{hours(submit['wasted_core_hours'])} of {hours(submit['core_hours'])} core-hours were wasted.")
     click.echo("\n  ".join(["Next time:", *submit["requests"]]) + "\n" if submit["requests"] else "")
 

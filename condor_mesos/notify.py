@@ -48,43 +48,45 @@ def is_mail(sender: Any) -> bool:
     return hasattr(sender, "smtp_host")
 
 
-def send(url: str, message: Message) -> str:
-    """Returns what went wrong, if anything did."""
+def send(url: str, message: Message, address: str = "") -> str:
+    """Returns what went wrong, if anything did. Mail to an address that the server refuses goes to the operator."""
     import apprise
 
     sender, subject, body = channel(url), " ".join(message.subject.split()), message.body
-    if is_mail(sender) and message.to:
-        sender.targets, sender.cc, sender.bcc = [(False, address) for address in message.to], set(), set()
+    if address:
+        sender.targets, sender.cc, sender.bcc = [(False, address)], set(), set()
     elif not is_mail(sender):  # A space of no width keeps a job's text from calling everyone in the chat.
         subject, body = "", re.sub("([@<])", "\\1\u200b", f"{subject}\n{body}")
     subject, body = CONTROLS.sub(" ", subject), CONTROLS.sub(" ", body)
-    with apprise.LogCapture(level=logging.WARNING, fmt="%(message)s") as said:  # type: ignore[no-untyped-call]
+    with apprise.LogCapture(level=logging.DEBUG, fmt="%(levelname)s %(message)s") as log:  # type: ignore[no-untyped-call]
         if apprise.Apprise(sender).notify(body, subject, body_format=apprise.NotifyFormat.TEXT):
             return ""
-        cause = " ".join(said.getvalue().split())[:300] or "It gave no reason."
-    return f"The {'mail server' if is_mail(sender) else 'chat'} in `notify` takes no message. {cause}"
+        said = log.getvalue()
+    if address and re.search(rf"{re.escape(address)}.: \(5\d\d,", said):  # As smtplib lists refused recipients.
+        return send(url, message._replace(body=f"{message.body}\n\nThe mail server refuses this for {address}."))
+    cause = " ".join(re.findall(r"^(?:WARNING|DEBUG Socket Exception:) (.*)", said, re.MULTILINE))[:300]
+    return f"The {'mail server' if is_mail(sender) else 'chat'} in `notify` takes no message. {cause}".strip()
 
 
 class Outbox:
-    """It is given each message again until all channels have taken it, and sends it to none of them twice."""
+    """It is given each message again until all channels have taken it, and sends it to nobody twice."""
 
     def __init__(self) -> None:
-        self._sent: set[tuple[str, str]] = set()  # URLs and keys.
+        self._sent: set[tuple[str, str, str]] = set()  # Keys, URLs and addresses.
         self.fault = ""
 
     def deliver(self, urls: Sequence[str], messages: Sequence[Message]) -> list[Message]:
         """Returns those that are done with. Chats come first, so that a mail server that hangs delays none."""
         keys = {message.key for message in messages}
-        self._sent = {(url, key) for url, key in self._sent if key in keys}
-        mail = {url for url in urls if is_mail(channel(url))} if messages else set()
+        self._sent = {sent for sent in self._sent if sent[0] in keys}
+        mail = [url for url in urls if is_mail(channel(url))] if messages else []
+        due = [(one, url, "") for url in urls if url not in mail for one in messages if not (one.mail_only and mail)]
+        due += [(one, url, address) for url in mail for one in messages for address in one.to or [""]]
         faults = {}
-        for url in sorted(urls, key=mail.__contains__):
-            for message in messages:
-                if (url, message.key) in self._sent or (message.mail_only and mail and url not in mail):
-                    continue
-                if fault := send(url, message):
-                    faults[message.key] = fault
-                else:
-                    self._sent.add((url, message.key))
+        for message, url, address in (each for each in due if (each[0].key, *each[1:]) not in self._sent):
+            if fault := send(url, message, address):
+                faults[message.key] = fault
+            else:
+                self._sent.add((message.key, url, address))
         self.fault = next(iter(faults.values()), "")
         return [message for message in messages if message.key not in faults]

@@ -34,6 +34,12 @@ class MailServer:
     def __exit__(self, *_):
         self._controller.stop()
 
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address.startswith("typo@"):
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
     async def handle_DATA(self, server, session, envelope):
         self.mails.append((envelope.rcpt_tos, email.message_from_bytes(envelope.content, policy=email.policy.default)))
         return "250 OK"

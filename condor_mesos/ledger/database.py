@@ -21,10 +21,11 @@ BEGIN;
 CREATE TABLE runs (
     cluster INTEGER, process INTEGER, submitted INTEGER, started INTEGER, seconds REAL,
     owner TEXT, user TEXT, pool TEXT, program TEXT, cores REAL, memory REAL, disk REAL,
-    cpu_seconds REAL, peak_memory REAL, peak_disk REAL,
+    cpu_seconds REAL, peak_memory REAL, peak_disk REAL, outgrew TEXT, dag INTEGER,
     PRIMARY KEY (cluster, process, submitted, started)
 ) WITHOUT ROWID;
 CREATE INDEX runs_by_start ON runs (started);
+CREATE INDEX runs_by_dag ON runs (dag) WHERE dag > 0;
 CREATE TABLE servers (id TEXT PRIMARY KEY, name TEXT, pool TEXT, cores REAL, cost REAL, started REAL, until REAL);
 CREATE INDEX servers_by_start ON servers (started);
 CREATE TABLE used (
@@ -52,9 +53,11 @@ class Run(NamedTuple):
     cores: float
     memory: float
     disk: float
-    cpu_seconds: float
-    peak_memory: float
+    cpu_seconds: float  # Negative if it is not known.
+    peak_memory: float  # 0 if it is not known, as is the next.
     peak_disk: float
+    outgrew: str = ""  # "memory" or "disk", if it was held for that.
+    dag: int = 0  # The cluster of the DAGMan that submitted it.
 
 
 def by_day(start: float, end: float) -> Iterator[tuple[int, float]]:
@@ -110,7 +113,7 @@ class Database:
         known = self._writer.execute(f"SELECT * FROM runs WHERE {SAME_JOB} AND started = ?", run[:4]).fetchone()
         if known:
             before = Run(*known)
-            grown = ("seconds", "cpu_seconds", "peak_memory", "peak_disk")
+            grown = ("seconds", "cpu_seconds", "peak_memory", "peak_disk", "outgrew")
             run = before._replace(**{name: max(getattr(before, name), getattr(run, name)) for name in grown})
             self._sum(before, -1)
         self._writer.execute(f"INSERT OR REPLACE INTO runs VALUES ({', '.join('?' * len(run))})", run)

@@ -10,26 +10,28 @@ from condor_mesos.report import models
 SHOWN = 20
 MEASURABLE = 5  # Seconds. A shorter run's use of its cores is mostly rounding.
 HEADROOM, STEP = 1.2, 128  # A request is this much above the peak, in steps of so many MiB.
+AFTER_A_HOLD = {"memory": 2, "disk": 4}  # Times the request. A job is held for disk only well past its request.
+# A DAG's jobs are a cluster each, so they are taken together by their program.
 QUERY = f"""
-SELECT cluster, max(program), max(user), count(DISTINCT process), count(*),
-    max(cores), max(CASE WHEN seconds >= {MEASURABLE} THEN min(cpu_seconds / seconds, cores) END),
+SELECT max(nullif(dag, 0)), cluster, max(program), max(user), count(DISTINCT cluster || '.' || process), count(*),
+    max(cores), max(CASE WHEN seconds >= {MEASURABLE} AND cpu_seconds >= 0 THEN min(cpu_seconds / seconds, cores) END),
     max(memory), nullif(max(peak_memory), 0), max(disk), nullif(max(peak_disk), 0),
-    total(cores * seconds) / 3600, total(max(0, cores * seconds - cpu_seconds)) / 3600 AS wasted
-FROM runs WHERE {{}} GROUP BY cluster, submitted ORDER BY wasted DESC
+    max(CASE outgrew WHEN 'memory' THEN memory END), max(CASE outgrew WHEN 'disk' THEN disk END),
+    total(cores * seconds) / 3600,
+    total(CASE WHEN cpu_seconds >= 0 THEN max(0, cores * seconds - cpu_seconds) END) / 3600 AS wasted
+FROM runs WHERE {{}}
+GROUP BY dag, iif(dag, 0, cluster), iif(dag, program, submitted) ORDER BY wasted DESC
 """
 
 
 def of_job(database: Database, job: str) -> models.JobReport:
+    """Of one job, a cluster, or the jobs of a DAG."""
     cluster, _, process = job.partition(".")
-    where = "cluster = :cluster" + (" AND process = :process" if process else "")
-    report = summed(
-        database,
-        f"job {job}" if process else f"cluster {job}",
-        where,
-        {"cluster": int(cluster), "process": int(process or 0)},
-    )
+    where = f"(cluster = :cluster{' AND process = :process' * bool(process)}) OR (dag > 0 AND dag = :cluster)"
+    report = summed(database, f"the runs of {job}", where, {"cluster": int(cluster), "process": int(process or 0)})
     for submit in report["submits"]:
-        submit["name"] = job
+        if submit["name"] != f"DAG {int(cluster)}":
+            submit["name"] = f"Job {job}" if process else f"Cluster {job}"
     return report
 
 
@@ -55,14 +57,20 @@ def summed(database: Database, subject: str, where: str, values: Mapping[str, ob
 
 
 def submit(row: tuple[Any, ...]) -> models.Submit:
-    cluster, program, user, jobs, runs, *amounts, hours, wasted = row
+    dag, cluster, program, user, jobs, runs, *amounts, too_little_memory, too_little_disk, hours, wasted = row
     cores, memory, disk = (fit(*amounts[place : place + 2]) for place in (0, 2, 4))
     requests = [f"request_cpus = {max(1, math.ceil(cores['used'] - 0.1))}"] if cores["used"] is not None else []
+    outgrown = {"memory": too_little_memory, "disk": too_little_disk}
     for name, used in (("memory", memory["used"]), ("disk", disk["used"])):
-        if used is not None:
-            requests.append(f"request_{name} = {STEP * max(1, math.ceil(HEADROOM * used / STEP))} MB")
+        # A run that was stopped shows only that it needs more than it had.
+        needed = max(
+            HEADROOM * (used or 0), 0 if outgrown[name] is None else AFTER_A_HOLD[name] * max(outgrown[name], STEP)
+        )
+        if needed:
+            requests.append(f"request_{name} = {STEP * math.ceil(needed / STEP)} MB")
     return {
-        "name": str(cluster),
+        "name": f"DAG {dag}" if dag else f"Cluster {cluster}",
+        "outgrew": [name for name, had in outgrown.items() if had is not None],
         "program": program,
         "user": user,
         "jobs": jobs,

@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 import classad2
 from classad2 import ClassAd
 
-from condor_mesos.condor.ads import text, value, whole
+from condor_mesos.condor.ads import has, text, value, whole
 from condor_mesos.ledger.database import Database, Run
 from condor_mesos.planner.snapshot import is_for_images
 from condor_mesos.scheduler.accounting.rows import IMAGES
@@ -36,9 +36,12 @@ ATTRIBUTES = (
     ),
     *("JobBatchName", "Cmd", "CpusProvisioned", "RequestCpus", "MemoryProvisioned", "RequestDisk", "DiskUsage"),
     *("RemoteUserCpu", "RemoteSysCpu", "MemoryUsage", "ResidentSetSize", "RemoteWallClockTime", "EpochWriteDate"),
+    *("ScratchDirFileCount", "SuccessCheckpointExitCode", "DAGManJobId"),
+    *("LastVacateTime", "VacateReasonCode", "VacateReasonSubCode"),
 )
 OF_HOLDS = ("ClusterId", "ProcId", "Owner", "EnteredCurrentStatus", "HoldReason", "NotifyUser")
 WANTED = re.compile(rf"^({'|'.join(ATTRIBUTES + OF_HOLDS)}) = (.{{1,4096}})$", re.IGNORECASE | re.MULTILINE)
+OUT_OF_MEMORY, OUT_OF_DISK = 34, (21, 104)  # The codes of holds.
 BATCH, MAX_NAME = 2000, 100
 STALE_DRAFT = 5  # Seconds.
 
@@ -64,16 +67,26 @@ def run_of(ad: ClassAd, seconds: float | None, now: float) -> Run | None:
     if whole(ad, "JobUniverse") not in ON_WORKERS or not 0 < submitted <= started <= now:
         return None
     owner, pool = text(ad, "Owner"), text(ad, POOL)[:MAX_NAME] or "(unknown)"
+    dag = whole(ad, "DAGManJobId")
     return Run(
         *(whole(ad, "ClusterId"), whole(ad, "ProcId"), submitted, started),
         now - started if seconds is None else min(seconds, now - submitted),
         *(owner, text(ad, "AcctGroupUser")[:MAX_NAME] or owner, IMAGES if is_for_images(pool) else pool),
-        (text(ad, "JobBatchName") or PurePosixPath(text(ad, "Cmd")).name)[:MAX_NAME],
+        ((not dag and text(ad, "JobBatchName")) or PurePosixPath(text(ad, "Cmd")).name)[:MAX_NAME],
         min(amount(ad, "CpusProvisioned", "RequestCpus") or 1, 4096),
         *(amount(ad, "MemoryProvisioned"), amount(ad, "RequestDisk") / 1024),
-        amount(ad, "RemoteUserCpu") + amount(ad, "RemoteSysCpu"),
-        *(amount(ad, "MemoryUsage"), amount(ad, "DiskUsage") / 1024),
+        # HTCondor forgets the CPU time at each checkpoint, and measures the sandbox only if it transfers files.
+        -1 if has(ad, "SuccessCheckpointExitCode") else amount(ad, "RemoteUserCpu") + amount(ad, "RemoteSysCpu"),
+        *(amount(ad, "MemoryUsage"), amount(ad, "DiskUsage") / 1024 if has(ad, "ScratchDirFileCount") else 0),
+        outgrew(ad) if whole(ad, "LastVacateTime") >= started else "",
+        dag if 0 < dag < 2**31 else 0,
     )
+
+
+def outgrew(ad: ClassAd) -> str:
+    """A hold by the worker ends the run as an eviction with the hold's codes."""
+    codes = whole(ad, "VacateReasonCode"), whole(ad, "VacateReasonSubCode")
+    return "memory" if codes[0] == OUT_OF_MEMORY else "disk" if codes == OUT_OF_DISK else ""
 
 
 def content(file: Path) -> str:

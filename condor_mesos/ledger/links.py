@@ -7,7 +7,7 @@ from pathlib import Path
 from itsdangerous import BadData, URLSafeSerializer
 
 from condor_mesos.errors import ExpiredLinkError, UnknownNameError
-from condor_mesos.node.condor import ACCOUNTS
+from condor_mesos.ledger.homes import accounts
 
 ANOTHER = "Run `condor-mesos link` on the schedd node for a new one."
 
@@ -37,5 +37,4 @@ class Links:
         """A local pool has no `users.json`, and a cluster's does not list the operator."""
         registry = self._homes.with_name("users.json")
         listed = (json.loads(registry.read_bytes())["users"] if registry.exists() else {}).get(user, {})
-        names = [line.partition(":")[0] for line in (self._homes / ACCOUNTS).read_text().splitlines()]
-        return user in names and not listed.get("removed") and int(made) > listed.get("revoked_at", 0)
+        return user in accounts(self._homes) and not listed.get("removed") and int(made) > listed.get("revoked_at", 0)

@@ -15,14 +15,14 @@ from classad2 import ClassAd
 
 from condor_mesos.condor.ads import text, whole
 from condor_mesos.ledger.database import Database
-from condor_mesos.node.condor import ACCOUNTS
+from condor_mesos.ledger.homes import accounts
 from condor_mesos.notify import ADDRESS, Message, Outbox
 from condor_mesos.report.sentences import about
 from condor_mesos.settings import Settings
 from condor_mesos.settings.units import DAY, count
 
 QUIET = 30  # Seconds with no more of the same, after which a batch is sent.
-SINGLY, MAX_FILES, MAX_BYTES, MAX_RECIPIENTS = 10, 5000, 65536, 5
+SINGLY, MAX_FILES, MAX_BYTES, MAX_WORDS = 10, 5000, 65536, 100
 HOLD_SPACING = 4  # In times notify_after, between two messages about one owner's holds.
 
 
@@ -126,21 +126,20 @@ class Postman:
 
     def _addresses(self, recipients: str, settings: Settings) -> tuple[tuple[str, ...], str]:
         """With a note for the operator, who gets the mail if there are none."""
-        names = [name.removesuffix(f"@{settings.condor_trust_domain}") for name in re.findall(r"[^\s,]+", recipients)]
-        found = [name if ADDRESS.fullmatch(name) else self._forward(name) for name in names[:MAX_RECIPIENTS]]
-        if (to := tuple(dict.fromkeys(filter(None, found)))) or names in ([], ["root"]):
+        words = dict.fromkeys(re.findall(r'[^\s,;<>"]+', recipients))
+        names = [word.removesuffix(f"@{settings.condor_trust_domain}") for word in words][:MAX_WORDS]
+        found = [name if ADDRESS.fullmatch(name) else self._forward(name) for name in names]
+        if (to := tuple(dict.fromkeys(filter(None, found)))[:SINGLY]) or names in ([], ["root"]):
             return to, ""
         return (), f"\n\nThis is for {names[0][:100]}, who gets such mail once their address is in their ~/.forward."
 
     def _forward(self, name: str) -> str:
         """The user may have made that file a link or a pipe, and this process may be root's."""
-        with contextlib.suppress(OSError):
-            for account in (line.split(":") for line in (self._homes / ACCOUNTS).read_text().splitlines()):
-                if account[0] == name:
-                    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-                    with os.fdopen(os.open(Path(account[5], ".forward"), flags), "rb") as stream:
-                        found = ADDRESS.search((stream.read(1024) or b"").decode(errors="replace"))
-                    return found[0] if found else ""
+        with contextlib.suppress(OSError, KeyError):
+            file = accounts(self._homes)[name] / ".forward"
+            with os.fdopen(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
+                if found := ADDRESS.search((stream.read(1024) or b"").decode(errors="replace")):
+                    return found[0]
         return ""
 
 

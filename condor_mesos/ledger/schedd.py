@@ -64,7 +64,9 @@ class Schedd:
             f"identicalMember({name}, {{{names}}})"
             for name in ("JOB.Owner", 'strcat(JOB.Owner, "/", JOB.AcctGroupUser ?: "")')
         )
-        rule = f"START_VANILLA_UNIVERSE = ($(START_VANILLA_UNIVERSE:true)) && ({over}) =!= true\n" if users else ""
+        # It must be undefined with no job, or the schedd takes it for a constant and ignores it when it reuses a claim.
+        rule = f"START_VANILLA_UNIVERSE = ($(START_VANILLA_UNIVERSE:true)) && JOB.ProcId >= 0 && ({over}) =!= true\n"
+        rule = rule if users else ""
         if rule != self._applied and (rule or self._limits.exists()):
             draft = self._limits.with_suffix(".new")
             draft.write_text(rule)

@@ -11,6 +11,7 @@ from condor_mesos.condor.tokens import Signer
 from condor_mesos.errors import CondorMesosError, UnavailableError
 from condor_mesos.ledger import usage
 from condor_mesos.ledger.database import Database, Run
+from condor_mesos.ledger.homes import accounts
 from condor_mesos.ledger.intake import Intake
 from condor_mesos.ledger.links import Links
 from condor_mesos.ledger.mail import Postman
@@ -32,7 +33,7 @@ class Ledger:
         self.signer = Signer(Path(settings().condor_signing_key_file), settings().condor_trust_domain)
         self.links = Links(self.signer.secret_for("links"), homes)
         self._intake, self._schedd = Intake(folder, self.database), Schedd(settings(), self.signer, folder)
-        self._postman = Postman(folder, homes, self.database)
+        self._postman, self._homes = Postman(folder, homes, self.database), homes
         self.terms: Terms | None = None  # Until a leader has delivered, users' limits stay as they are.
         self._queue: Queue | None = None  # Unless the schedd fails to answer.
         self._last = Queue(0, [], [])
@@ -52,9 +53,12 @@ class Ledger:
     def receive(self, delivery: Delivery) -> Receipt:
         settled, before, self.terms = self.database.add_servers(delivery), self.terms, delivery.terms
         if self._users_over is None or before != self.terms:
-            self._users_over = usage.users_over(self.database, self.running(), self.terms)
+            self._users_over = self._find_users_over(self.terms)
         fault, pace = next(iter(self._faults.values()), ""), usage.pace(self.database, time.time())
         return Receipt(settled, pace, self._users_over, fault, self._postman.outbox.fault)
+
+    def _find_users_over(self, terms: Terms) -> frozenset[str]:
+        return usage.users_over(self.database, self.running(), terms, accounts(self._homes))
 
     def repeat(self, work: Callable[[], float]) -> None:
         """For ever. The work returns the pause after it."""
@@ -79,7 +83,7 @@ class Ledger:
             self._queue = None
             raise
         if terms := self.terms:
-            self._users_over = usage.users_over(self.database, self.running(), terms)
+            self._users_over = self._find_users_over(terms)
             self._schedd.keep_waiting(self._users_over)
         return max(min(QUEUE_PAUSE, self._patience()), min((time.time() - began) / QUEUE_SHARE, 6 * QUEUE_PAUSE))
 

@@ -98,12 +98,13 @@ def against_budgets(database: Database, running: Iterable[Run], since: float) ->
     return hours
 
 
-def users_over(database: Database, running: Iterable[Run], terms: Terms) -> frozenset[str]:
+def users_over(database: Database, running: Iterable[Run], terms: Terms, owners: Iterable[str]) -> frozenset[str]:
     """An owner who is past their budget under their own name is so under every other name too."""
     if terms.user_budget is None and not terms.user_budgets:
         return frozenset()
     hours = against_budgets(database, running, terms.since)
-    hours |= {(name, name): 0 for name, allowed in terms.user_budgets.items() if not allowed}
+    barred = [name for name, allowed in terms.user_budgets.items() if not allowed]  # Also before their first job.
+    hours = {(owner, user): 0.0 for owner in owners for user in (owner, *barred)} | hours
     return frozenset(
         owner if owner == user else f"{owner}/{user}"
         for (owner, user), used in hours.items()

@@ -11,8 +11,8 @@ HOUR = 3600
 
 
 def reserve(spending: Spending, settings: Settings, now: float) -> float:
-    """What the standing servers will cost from now until `budget_until`."""
-    return spending.standing_rate * max(0, (settings.budget_end or now) - now) / HOUR
+    """What the standing servers will cost from now, or from a later `budget_from`, until `budget_until`."""
+    return spending.standing_rate * max(0, (settings.budget_end or now) - max(now, settings.budget_start)) / HOUR
 
 
 def left_for_vms(spending: Spending, settings: Settings, now: float) -> float:

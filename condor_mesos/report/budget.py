@@ -1,5 +1,6 @@
 """The budget in words and figures: what is spent, and the day on which it runs out."""
 
+import math
 import time
 
 from condor_mesos.planner import budget
@@ -31,7 +32,7 @@ def describe(report: Report) -> models.Budget | None:
         "vms_stop": day_after(vms_last, now) if stop_early else None,
         "summary": "",
     }
-    return described | {"summary": summary(described)}
+    return described | {"summary": summary(described, over=now >= (settings.budget_end or math.inf))}
 
 
 def hours_for(left: float, rate: float) -> float:
@@ -46,10 +47,12 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def summary(figures: models.Budget) -> str:
+def summary(figures: models.Budget, over: bool) -> str:
     parts = [f"{amount(figures['spent'])} of the budget of {amount(figures['total'])} is spent."]
     if figures["reserved"]:
         parts.append(f"The standing servers need {amount(figures['reserved'])} more until {figures['until']}.")
+    if over:
+        parts.append(f"Its last day was {figures['until']}, and it goes on counting until the next budget is set.")
     if figures["exhausted"]:
         parts.append("Nothing is left for elastic VMs.")
     elif figures["vms_stop"]:

@@ -232,7 +232,7 @@ class Fit(TypedDict):
 
 
 class Submit(TypedDict):
-    """The finished runs of one cluster of jobs."""
+    """The finished runs of one job, of a cluster, or of a DAG's jobs that have one program."""
 
     name: str
     program: str
@@ -244,6 +244,7 @@ class Submit(TypedDict):
     disk: Fit
     core_hours: float
     wasted_core_hours: Annotated[float, Field(description="Those in which a core was held and not busy.")]
+    outgrew: Annotated[list[str], Field(description="Those of memory and disk for which a run was held.")]
     requests: Annotated[list[str], Field(description="The lines for the next submit file.")]
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.cluster.site import output
-from tests.harness import seconds_in_history
+from tests.harness import seconds_in_history, wait_for
 
 SERVERS = "import sqlite3, json; print(json.dumps([*sqlite3.connect('{}').execute('SELECT * FROM servers')]))"
 
@@ -37,8 +37,14 @@ def in_nova(site):
     return {one["name"].removeprefix(f"{site.name}-"): (one["vcpus"], 3600 * one["hours"]) for one in servers}
 
 
+def agrees_with_the_history(site):
+    """To 1%, or to one second of each of two cores, since the shadow and the schedd each read whole seconds."""
+    print(f"The ledger has {(ours := used(site))}, and the history has {(theirs := in_history(site))}")
+    return ours == pytest.approx(theirs, rel=0.01, abs=2)
+
+
 def agrees_with_the_history_and_with_nova(site):
-    assert used(site) == pytest.approx(in_history(site), rel=0.01)
+    wait_for(lambda: agrees_with_the_history(site), 30, interval=1)
     nova, paid = in_nova(site), usage(site, "pool")["total"]["paid_core_hours"]
     rows = output(site.node("schedd").run("python3", "-c", SERVERS.format("/srv/pool/ledger/ledger.sqlite")))
     ours = {name.partition(".")[0]: (cores, until - start) for _, name, _, cores, _, start, until in json.loads(rows)}

@@ -1,5 +1,6 @@
 """What a job may use, how it ends, and what it leaves: in the worker's image, and in one of its own."""
 
+import json
 import os
 import re
 import shutil
@@ -37,6 +38,11 @@ class Jobs:
         assert job["JobStatus"] == HELD, self.said(cluster, "err")
         self.pool.run("condor_rm", cluster)
         return job["HoldReasonCode"], job["HoldReason"]
+
+    def outgrew(self, cluster):
+        """As `report` has it, once the ledger has the run."""
+        answer = wait_for(lambda: self.pool.attempt(*CLI, "report", cluster, "--json").stdout, interval=1)
+        return json.loads(answer)["submits"][0]["outgrew"]
 
     def done(self, cluster):
         job = self.fate(cluster)
@@ -90,6 +96,7 @@ def test_memory_is_counted_by_the_kernel(jobs):
     hog = jobs.submit(programs.holds(400))
     code, reason = jobs.held(hog)
     assert code == 34 and re.search(r"limit of 128 megabytes. Peak usage: 12\d megabytes", reason)
+    assert jobs.outgrew(hog) == ["memory"]
     assert (jobs.done(shares), jobs.done(caches)) == ("8\n", "")
 
 
@@ -284,7 +291,8 @@ except RuntimeError:
 @pytest.mark.parametrize("place", ["$_CONDOR_SCRATCH_DIR/large", "/tmp/large"])
 def test_a_job_far_past_its_disk_request_is_held(jobs, place):
     neighbour = jobs.submit("echo fine >/tmp/small; gate disk-$JOB; cat /tmp/small")
-    code, reason = jobs.held(jobs.submit(f"head -c 1G /dev/zero >{place}; gate never", request_disk="50 MB"))
+    code, reason = jobs.held(large := jobs.submit(f"head -c 1G /dev/zero >{place}; gate never", request_disk="50 MB"))
+    assert jobs.outgrew(large) == ["disk"]
     assert code == 21 and "more than the 50 MiB that it asked for" in reason
     jobs.pool.open_gate(f"disk-{neighbour}.0")
     assert jobs.done(neighbour) == "fine\n"

@@ -56,7 +56,7 @@ def test_usage_agrees_with_the_history_through_every_outage_and_a_budget_stops_o
     for job in history:
         expected[job.get("AcctGroupUser", job["Owner"])] += seconds_in_history(job) * job["RequestCpus"]
     before = used(pool)
-    assert before == pytest.approx(expected, rel=0.01)
+    assert before == pytest.approx(expected, abs=2)  # The shadow and the schedd each read whole seconds.
     owner = history[0]["Owner"]
     rows = csv.DictReader(pool.run(*CLI, "usage", "--csv").splitlines())
     assert {row["name"]: row["runs"] for row in rows} == {"ada": "1", "bob": "6", owner: "2"}
@@ -68,11 +68,12 @@ def test_usage_agrees_with_the_history_through_every_outage_and_a_budget_stops_o
     assert submit["requests"][0] == "request_cpus = 1" and submit["wasted_core_hours"] > 0.8 * submit["core_hours"]
     assert f"Cluster {wide} of ada" in pool.run(*CLI, "report", "--user", "ada")
 
-    # ada is past her budget and bob is not. Her job waits although a worker has room, also on bob's claim.
+    # ada is past her budget and bob is not. Her job waits although a worker has room, and a claim in her name.
     pool.up(user_budget=(before["ada"] - 1) / 3600, user_budgets={"bob": 1})
     wait_for(lambda: "ada" in pool.attempt("condor_config_val", "-schedd", "START_VANILLA_UNIVERSE").stdout)
     waiting = pool.submit(accounting_group_user="ada")
     pool.finished(pool.submit(jobs=2, accounting_group_user="bob"), 2)
+    pool.finished(pool.submit(request_cpus=4, **{"+AccountingGroup": '"ada"'}))
     (answer,) = wait_for(lambda: [one for one in pool.leader().why()["answers"] if one["code"] == "user_budget"])
     assert (answer["user"], [job["JobStatus"] for job in pool.queue()]) == ("ada", [IDLE])
     pool.up(user_budgets={"ada": 1, "bob": 1})

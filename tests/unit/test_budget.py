@@ -10,6 +10,7 @@ from condor_mesos.cloud.provider import StandingServer
 from condor_mesos.errors import SettingsError, TraceError
 from condor_mesos.ledger.database import Database
 from condor_mesos.planner import plan
+from condor_mesos.planner.budget import reserve
 from condor_mesos.planner.snapshot import Spending
 from condor_mesos.report import budget
 from condor_mesos.scheduler import events
@@ -135,6 +136,11 @@ def test_the_forecast_names_the_day_on_which_the_vms_stop():
     thrifty = replace(snapshot, spending=Spending(2560, standing_rate=5, pace=6))
     figures = budget.describe(replace(daemon.report, snapshot=thrifty, at=TODAY))
     assert (figures["runs_out"], figures["vms_stop"]) == ("2027-02-21", None)
+
+
+def test_a_budget_that_is_set_in_advance_reserves_only_for_its_own_days():
+    settings = Settings(budget=1000, budget_from="2027-06-01", budget_until="2027-06-02")
+    assert reserve(Spending(standing_rate=2), settings, TODAY) == 2 * 48
 
 
 def test_only_the_jobs_of_a_user_past_their_budget_start_nothing():

@@ -151,7 +151,8 @@ def test_nobody_can_spend_anothers_budget_or_leave_their_own_behind(books):
     books.run(2, MONDAY - HOUR, 2 * HOUR, Owner='"eve"')
     books.hours()
     assert books.deliver(user_budget=4).users_over == {"ada/bob", "eve"}
-    assert books.deliver(user_budget=4, since=MONDAY, user_budgets={"bob": 11, "new": 0}).users_over == {"new"}
+    assert books.deliver(user_budget=4, since=MONDAY, user_budgets={"bob": 11}).users_over == set()
+    assert books.deliver(user_budgets={"bob": 0}).users_over == {"ada/bob", "bob"}
 
 
 def test_a_running_job_counts_until_now_and_no_longer_once_its_end_is_known(books):
@@ -168,6 +169,7 @@ def test_a_running_job_counts_until_now_and_no_longer_once_its_end_is_known(book
 
 def test_the_report_gives_the_requests_that_would_have_sufficed(books):
     asked = {"CpusProvisioned": 8, "MemoryProvisioned": 16384, "RequestDisk": "10 * 1024 * 1024", "Cmd": '"/x/fit"'}
+    asked |= {"ScratchDirFileCount": 3}
     for process, (busy, memory) in enumerate([(1.0, 900), (2.05, 1500)]):
         books.run(
             7, MONDAY, HOUR, ProcId=process, RemoteUserCpu=busy * HOUR, MemoryUsage=memory, DiskUsage=2048, **asked
@@ -179,6 +181,30 @@ def test_the_report_gives_the_requests_that_would_have_sufficed(books):
     assert books.ask("report", job="7.0").json["submits"][0]["memory"] == {"asked": 16384, "used": 900}
     assert books.ask("report", job="8").json["submits"][0]["requests"] == []
     assert books.ask("report", month="2026-05").json["submits"] == []
+
+
+@pytest.mark.parametrize(
+    ("more", "requests"),
+    [
+        ({}, ["cpus = 1", "memory = 256 MB"]),
+        ({"VacateReasonCode": 34, "LastVacateTime": MONDAY - 1}, ["cpus = 1", "memory = 256 MB"]),
+        ({"VacateReasonCode": 34}, ["cpus = 1", "memory = 512 MB"]),
+        ({"VacateReasonCode": 21, "VacateReasonSubCode": 104}, ["cpus = 1", "memory = 256 MB", "disk = 512 MB"]),
+        ({"SuccessCheckpointExitCode": 85}, ["memory = 256 MB"]),
+    ],
+)
+def test_the_report_advises_nothing_that_was_not_measured_or_that_has_just_failed(books, more, requests):
+    more = {"LastVacateTime": MONDAY + HOUR} | more
+    books.run(1, MONDAY, HOUR, MemoryProvisioned=256, MemoryUsage=120, RequestDisk=102400, DiskUsage=1, **more)
+    assert books.ask("report", job="1").json["submits"][0]["requests"] == [f"request_{line}" for line in requests]
+
+
+def test_a_dags_jobs_are_reported_together_by_their_program(books):
+    for cluster, program in ((2, '"fit"'), (3, '"fit"'), (4, '"plot"')):
+        books.run(cluster, MONDAY, HOUR, DAGManJobId=1, Cmd=program, JobBatchName='"all.dag+1"')
+    found = [(one["name"], one["program"], one["jobs"]) for one in books.ask("report", job="1").json["submits"]]
+    assert found == [("DAG 1", "fit", 2), ("DAG 1", "plot", 1)]
+    assert books.ask("report", job="3").json["submits"][0]["name"] == "Cluster 3"
 
 
 @pytest.mark.parametrize(

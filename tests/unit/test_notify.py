@@ -33,6 +33,14 @@ def test_a_message_waits_for_a_dead_mail_server_and_reaches_the_chat_only_once()
     assert len(chat) == 1 and "@everyone" not in chat[0] and "everyone" in chat[0]
 
 
+def test_a_refused_address_is_no_outage_and_its_mail_goes_to_the_operator():
+    message, outbox = Message("key", "Done", "It ended.", ("ada@example.org", "typo@example.org")), Outbox()
+    with listeners.MailServer() as mail:
+        assert (outbox.deliver([mail.url], [message]), outbox.fault) == ([message], "")
+    assert [to for to, _ in mail.about("Done")] == [["ada@example.org"], [listeners.OPERATOR]]
+    assert "refuses this for typo@example.org" in mail.about("Done")[1][1]
+
+
 @pytest.mark.parametrize(
     "url", ["mail.example.org", "smtp://ada:hunter2@", "smtp://mail.test", "pigeon://hunter2", "smtp://[x"]
 )
@@ -99,7 +107,7 @@ def test_holds_that_trickle_in_make_one_message_and_later_ones_wait_for_an_hour(
 
 
 def test_a_flood_of_htcondors_mail_becomes_one_and_a_few_stay_as_they_are(office, tmp_path):
-    for number, to in enumerate(["ada@pool"] * 500 + ["bob@example.org"] * 2):
+    for number, to in enumerate(["ada@pool"] * 500 + ["Bob@pool, B@pool, <bob@example.org>"] * 2):
         (file := tmp_path / f"mail/{number:04}").write_text(f"Subject: Job {number}\nTo: {to}\n\nIt ended.")
         os.utime(file, (time.time() - 60,) * 2)
     assert office() == [

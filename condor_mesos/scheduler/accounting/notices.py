@@ -44,7 +44,7 @@ class Notices:
     def _of_problems(self, problems: Iterable[Problem], settings: Settings, now: float) -> Iterator[Message]:
         present: dict[str, list[str]] = {}
         for code, text in problems if settings.notify else ():
-            if code != ProblemCode.BUDGET:
+            if code not in (ProblemCode.BUDGET, ProblemCode.NOTIFY):  # The second could only arrive once it is over.
                 present.setdefault(str(code), []).append(sentence(text))
         told, name = self._state.told - STAGES.keys(), settings.cluster_name
         keys = [*(present.keys() - told), *(OVER + code for code in told - present.keys())]

@@ -2,7 +2,7 @@
 
 import { ask, followLeader } from "./ask.js";
 import { html, patch } from "./dom.js";
-import { count, date, duration, facts, hours, meter, note, number, PAGE, paged, prose, row, stop, sum, table } from "./format.js";
+import { badge, count, date, duration, facts, hours, meter, note, number, PAGE, paged, prose, row, stop, sum, table } from "./format.js";
 import { answers, needsHelp } from "./lists.js";
 
 const [INTERVAL, ROUNDS_PER_USAGE] = [3000, 10];
@@ -82,10 +82,11 @@ function report({ submits, wasted_core_hours: wasted, core_hours: all }) {
   const size = (mebibytes) => (mebibytes < 1024 ? `${number(Math.ceil(mebibytes))} MiB` : `${number(mebibytes / 1024)} GiB`);
   const fit = (name, { asked, used }, say) => html("div", {},
     html("dt", {}, name),
-    html("dd", {}, used === null ? `Not measured, of ${say(asked)}` : [`${say(used)} of ${say(asked)}`, meter(used, asked)]),
+    html("dd", {}, used === null ? "Not measured" : asked < 1 ? say(used) : [`${say(used)} of ${say(asked)}`, meter(used, asked)]),
   );
-  const item = (one) => html("li", { "data-key": one.name },
-    html("h3", {}, `Cluster ${one.name}`, html("small", {}, facts(count(one.jobs, "job"), `${hours(one.wasted_core_hours)} of ${hours(one.core_hours)} core-hours wasted`)), html("small", {}, one.program)),
+  const item = (one) => html("li", { "data-key": `${one.name} ${one.program}` },
+    html("h3", {}, one.name, html("small", {}, facts(count(one.jobs, "job"), `${hours(one.wasted_core_hours)} of ${hours(one.core_hours)} core-hours wasted`)), html("small", {}, one.program),
+      one.outgrew.map((name) => badge(`Held for ${name}`, "bad"))),
     html("dl", {}, fit("Cores", one.cores, number), fit("Memory", one.memory, size), fit("Disk", one.disk, size)),
     one.requests.length > 0 && html("pre", { "aria-label": "The requests for next time" }, ["# Next time", ...one.requests].join("\n")),
   );
