@@ -263,7 +263,7 @@ def docker_is_possible():
 
 def seconds_in_history(job):
     """Of all its runs. RemoteWallClockTime lacks part of a run in which the schedd restarted, and its dates do not."""
-    if job["NumShadowStarts"] == job["NumJobStarts"]:
+    if not job.get("NumJobReconnects"):
         return job["RemoteWallClockTime"]
-    earlier = job["RemoteWallClockTime"] - job["LastRemoteWallClockTime"]
+    earlier = job["LastVacateTime"] - job["JobLastStartDate"] if "JobLastStartDate" in job else 0
     return earlier + job["CompletionDate"] - job["JobCurrentStartDate"]

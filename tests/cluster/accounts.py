@@ -23,7 +23,9 @@ def used(site):
 
 def in_history(site):
     seconds = Counter()
-    for job in json.loads(output(site.ssh("condor_history -json -constraint 'NumShadowStarts > 0'"))):
+    for job in json.loads(
+        output(site.ssh("condor_history -json -constraint 'NumShadowStarts > 0 && JobUniverse == 5'"))
+    ):
         seconds[job.get("AcctGroupUser", job["Owner"])] += seconds_in_history(job) * job["RequestCpus"]
     return seconds
 
@@ -38,9 +40,8 @@ def in_nova(site):
 
 
 def agrees_with_the_history(site):
-    """To 1%, or to one second of each of two cores, since the shadow and the schedd each read whole seconds."""
     print(f"The ledger has {(ours := used(site))}, and the history has {(theirs := in_history(site))}")
-    return ours == pytest.approx(theirs, rel=0.01, abs=2)
+    return ours == pytest.approx(theirs, rel=0.01)
 
 
 def agrees_with_the_history_and_with_nova(site):

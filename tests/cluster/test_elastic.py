@@ -55,6 +55,8 @@ def jobs_bring_vms_which_run_them_and_then_leave_nothing(site):
     on_master(site, "systemctl kill --signal=KILL condor-mesos")
     output(site.node("schedd").run("systemctl", "restart", "condor"))
     wait_for(lambda: site.ssh("condor_q -af 'ShadowBday > JobCurrentStartDate'").stdout.split() == ["true"] * 2)
+    # HTCondor's times are whole seconds, so only a longer job can be compared to within 1%.
+    wait_for(lambda: min(accounts.used(site).values()) > 2 * 110, 150, interval=2)
     for name in vms:
         output(site.cli("ssh", name, "--", "sudo touch /srv/site/open"))
     assert {tuple(site.result(name).split()) for name in ("one", "two")} == {("é", name) for name in vms}
