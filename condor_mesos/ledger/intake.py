@@ -23,20 +23,10 @@ from condor_mesos.scheduler.accounting.rows import IMAGES
 POOL = "MachineAttrCondorMesosPool0"
 ON_WORKERS = (5, 10, 11, 13)  # Universes. Other jobs run beside the schedd, and hold no worker's core.
 ATTRIBUTES = (
-    *(
-        "ClusterId",
-        "ProcId",
-        "QDate",
-        "JobUniverse",
-        "JobStatus",
-        "JobCurrentStartDate",
-        "Owner",
-        "AcctGroupUser",
-        POOL,
-    ),
-    *("JobBatchName", "Cmd", "CpusProvisioned", "RequestCpus", "MemoryProvisioned", "RequestDisk", "DiskUsage"),
-    *("RemoteUserCpu", "RemoteSysCpu", "MemoryUsage", "ResidentSetSize", "RemoteWallClockTime", "EpochWriteDate"),
-    *("ScratchDirFileCount", "SuccessCheckpointExitCode", "DAGManJobId"),
+    *("ClusterId", "ProcId", "QDate", "JobUniverse", "Owner", "AcctGroupUser", "JobBatchName", "Cmd", "DAGManJobId"),
+    *(POOL, "JobCurrentStartDate", "EpochWriteDate", "RemoteWallClockTime"),
+    *("CpusProvisioned", "RequestCpus", "RemoteUserCpu", "RemoteSysCpu", "SuccessCheckpointExitCode"),
+    *("MemoryProvisioned", "MemoryUsage", "ResidentSetSize", "RequestDisk", "DiskUsage", "ScratchDirFileCount"),
     *("LastVacateTime", "VacateReasonCode", "VacateReasonSubCode"),
 )
 OF_HOLDS = ("ClusterId", "ProcId", "Owner", "EnteredCurrentStatus", "HoldReason", "NotifyUser")
@@ -68,18 +58,26 @@ def run_of(ad: ClassAd, seconds: float | None, now: float) -> Run | None:
         return None
     owner, pool = text(ad, "Owner"), text(ad, POOL)[:MAX_NAME] or "(unknown)"
     dag = whole(ad, "DAGManJobId")
+    # HTCondor forgets the CPU time at each checkpoint, and measures the sandbox only if it transfers files.
+    checkpoints, transfers = has(ad, "SuccessCheckpointExitCode"), has(ad, "ScratchDirFileCount")
     return Run(
-        *(whole(ad, "ClusterId"), whole(ad, "ProcId"), submitted, started),
-        now - started if seconds is None else min(seconds, now - submitted),
-        *(owner, text(ad, "AcctGroupUser")[:MAX_NAME] or owner, IMAGES if is_for_images(pool) else pool),
-        ((not dag and text(ad, "JobBatchName")) or PurePosixPath(text(ad, "Cmd")).name)[:MAX_NAME],
-        min(amount(ad, "CpusProvisioned", "RequestCpus") or 1, 4096),
-        *(amount(ad, "MemoryProvisioned"), amount(ad, "RequestDisk") / 1024),
-        # HTCondor forgets the CPU time at each checkpoint, and measures the sandbox only if it transfers files.
-        -1 if has(ad, "SuccessCheckpointExitCode") else amount(ad, "RemoteUserCpu") + amount(ad, "RemoteSysCpu"),
-        *(amount(ad, "MemoryUsage"), amount(ad, "DiskUsage") / 1024 if has(ad, "ScratchDirFileCount") else 0),
-        outgrew(ad) if whole(ad, "LastVacateTime") >= started else "",
-        dag if 0 < dag < 2**31 else 0,
+        cluster=whole(ad, "ClusterId"),
+        process=whole(ad, "ProcId"),
+        submitted=submitted,
+        started=started,
+        seconds=now - started if seconds is None else min(seconds, now - submitted),
+        owner=owner,
+        user=text(ad, "AcctGroupUser")[:MAX_NAME] or owner,
+        pool=IMAGES if is_for_images(pool) else pool,
+        program=((not dag and text(ad, "JobBatchName")) or PurePosixPath(text(ad, "Cmd")).name)[:MAX_NAME],
+        cores=min(amount(ad, "CpusProvisioned", "RequestCpus") or 1, 4096),
+        memory=amount(ad, "MemoryProvisioned"),
+        disk=amount(ad, "RequestDisk") / 1024,
+        cpu_seconds=-1 if checkpoints else amount(ad, "RemoteUserCpu") + amount(ad, "RemoteSysCpu"),
+        peak_memory=amount(ad, "MemoryUsage"),
+        peak_disk=amount(ad, "DiskUsage") / 1024 if transfers else 0,
+        outgrew=outgrew(ad) if whole(ad, "LastVacateTime") >= started else "",
+        dag=dag if 0 < dag < 2**31 else 0,
     )
 
 
