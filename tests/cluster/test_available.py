@@ -349,7 +349,6 @@ def stack_delete_leaves_only_the_volume_which_a_one_file_stack_on_a_shared_netwo
     volume = site.output("data_volume_id")
     wait_for(lambda: not site.ssh("condor_q -allusers -constraint 'JobStatus < 3' -af ClusterId").stdout, interval=1)
     wait_for(lambda: not output(site.ssh("sudo ls /srv/pool/ledger/jobs")), interval=1)
-    print(f"The ledger has {accounts.used(site)}, and the history has {accounts.in_history(site)}")
     used, paid = accounts.used(site), accounts.usage(site)["total"]["paid_core_hours"]
     site.openstack("stack", "delete", "--yes", "--wait", site.name)
     assert site.inventory() == site.before
