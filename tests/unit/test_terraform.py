@@ -1,7 +1,6 @@
 """The Terraform module's generated files, its folder, and the documents that its nodes get. None needs a cloud."""
 
 import re
-import signal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -128,8 +127,6 @@ def test_ctrl_c_leaves_terraform_the_time_to_write_its_state(tmp_path, monkeypat
     (tofu := tmp_path / "tofu").write_text("#!/bin/sh\nkill -INT $PPID; sleep 0.6; echo whole >state\n")
     tofu.chmod(0o755)
     monkeypatch.setattr(program, "path", lambda _: str(tofu))
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(DeployError, match="the same command goes on"):
         program.run(tmp_path, None, "apply")
-    signal.signal(signal.SIGINT, before)
     assert (tmp_path / "state").read_text() == "whole\n"

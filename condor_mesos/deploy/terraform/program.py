@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -45,12 +46,12 @@ def ask(directory: Path, *arguments: str, given: str = "") -> "subprocess.Comple
 
 def run(directory: Path, cloud: str | None, *arguments: str) -> None:
     """Ctrl-C reaches Terraform too. It must then be left to write its state, or it forgets all that it has made."""
-    process, interrupted = subprocess.Popen([path(directory), *arguments], cwd=directory, env=environment(cloud)), False
-    while process.returncode is None:
-        try:
-            process.wait()
-        except KeyboardInterrupt:
-            interrupted = True
+    command, interrupted = [path(directory), *arguments], list[int]()
+    before = signal.signal(signal.SIGINT, lambda number, _: interrupted.append(number))
+    try:
+        process = subprocess.run(command, cwd=directory, env=environment(cloud))
+    finally:
+        signal.signal(signal.SIGINT, before)
     if interrupted:
         raise DeployError("Interrupted. The state has what was done so far, so the same command goes on from there.")
     if process.returncode:
