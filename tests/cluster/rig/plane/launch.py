@@ -27,6 +27,7 @@ def database():
         *("--max-connections=1000", "--innodb-flush-log-at-trx-commit=0", "--innodb-file-per-table=0"),
         *("--innodb-log-file-size=32M", "--innodb-use-native-aio=0", "--debug-no-sync", "--skip-name-resolve"),
         f"--init-file={HOME}/etc/init.sql",
+        "--tmpdir=/run",  # Its temporary tables are named by its pid, which is the same in each cloud's namespace.
     ]
     return _start("db", command, "127.0.0.1")
 
