@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from condor_mesos import notify
 from condor_mesos.settings import types as t
+from condor_mesos.settings.endpoint import Certificates, Endpoint
 from condor_mesos.settings.units import DAY, format_duration, start_of
 
 DEFAULT_POOL = "default"
@@ -196,6 +197,9 @@ class Settings(WorkerShape):
     )
     shared_folders: t.SharedFolders = setting((), "Other folders that the schedd and every agent share.", ["/data"])
     container_jobs: bool = setting(False, "Run container jobs with Apptainer. It lifts the workers' seccomp filter.")
+    object_storage: Endpoint | None = setting(None, "The S3 endpoint for jobs' s3:// URLs.", "https://s3.example.org")
+    object_storage_region: t.Word = setting("us-east-1", "The region for which requests to it are signed.")
+    object_storage_ca_certificate: Certificates | None = setting(None, "Its CA as PEM, if workers do not trust it.")
     extra_schedd_config: t.Knobs = setting("", "HTCondor configuration for the head node.", "MAX_JOBS_PER_OWNER = 5000")
     extra_worker_config: t.Knobs = setting("", "HTCondor configuration for workers.", "ENABLE_SSH_TO_JOB = false")
 
