@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from condor_mesos.cli import accounts, cluster, config, explain, node, operate, run, view
+from condor_mesos.cli import accounts, cluster, config, explain, node, operate, run, s3_keys, view
 from condor_mesos.errors import CondorMesosError
 
 NOT_ON_NODES = "This does not run on a cluster's nodes. Install condor-mesos on your own machine, and run it there."
@@ -59,6 +59,7 @@ def off_nodes(module: str, *names: str) -> list[click.Command]:
         accounts.usage,
         accounts.report,
         accounts.link,
+        s3_keys.s3_keys,
         explain.events,
         explain.logs,
         operate.drain,

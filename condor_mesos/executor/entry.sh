@@ -104,6 +104,7 @@ CONFIG
     unset HOME
 fi
 
+/bin/sh "$input/s3.sh" "$input" "$home" || true
 cat >>"$home/config" <<CONFIG
 LOG = $log
 CondorMesosLimits = "$limits"

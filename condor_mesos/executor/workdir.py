@@ -11,7 +11,7 @@ from pathlib import Path
 from condor_mesos.executor.policy import Policy
 from condor_mesos.executor.spec import Spec
 
-SCRIPTS = ("accounts.sh", "apptainer.sh", "entry.sh", "starter.sh")
+SCRIPTS = ("accounts.sh", "apptainer.sh", "entry.sh", "s3.sh", "starter.sh")
 
 
 class Workdir:
@@ -32,6 +32,7 @@ class Workdir:
         self.log.chmod(0o777)  # For HTCondor's account, whose uid only the image knows. No job can reach it.
         for script in SCRIPTS:
             shutil.copyfile(Path(__file__).with_name(script), self.path / script)
+        shutil.copytree(Path(__file__).with_name("s3"), self.path / "s3", ignore=shutil.ignore_patterns("__pycache__"))
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in self._spec.environment)
         for name, text in {"config": self._spec.config, "token": self._spec.token + "\n", "exports": exports}.items():
             (self.path / name).write_text(text, "utf-8")

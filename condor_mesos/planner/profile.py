@@ -113,6 +113,8 @@ def make_profile(settings: Settings, pool: str, total: Resources) -> Profile:
         *filter(None, [settings.pools[pool].takes] if pool in settings.pools else []),
         *filter(None, [settings.shared_volumes, settings.container_jobs, settings.extra_worker_config]),
         *filter(None, [settings.default_memory]),
+        *([settings.object_storage, settings.object_storage_region] if settings.object_storage else []),
+        *filter(None, [settings.object_storage_ca_certificate]),
     )
     gpus = None if shape.gpu_x_wn is None else min(shape.gpu_x_wn, int(total.gpus))
     fixed = (shape.cpu_x_wn, shape.ram_x_wn, shape.disk_x_wn, gpus)
