@@ -465,6 +465,27 @@ variable "max_job_runtime" {
   nullable    = false
 }
 
+variable "object_storage" {
+  description = "The S3 endpoint for jobs' s3:// URLs, such as https://s3.example.org. Blank, there is none."
+  type        = string
+  default     = ""
+  nullable    = false
+}
+
+variable "object_storage_region" {
+  description = "The region for which requests to it are signed. Blank, us-east-1."
+  type        = string
+  default     = ""
+  nullable    = false
+}
+
+variable "object_storage_ca_certificate" {
+  description = "Its CA as PEM, if the workers' image does not trust it."
+  type        = string
+  default     = ""
+  nullable    = false
+}
+
 variable "extra_schedd_config" {
   description = "HTCondor configuration for the schedd, the collector and the negotiator."
   type        = string
@@ -738,6 +759,9 @@ locals {
     default_memory                = var.default_memory
     max_cores_per_user            = var.max_cores_per_user
     max_job_runtime               = var.max_job_runtime
+    object_storage                = var.object_storage
+    object_storage_region         = var.object_storage_region
+    object_storage_ca_certificate = var.object_storage_ca_certificate
     extra_schedd_config           = var.extra_schedd_config
     extra_worker_config           = var.extra_worker_config
     pools                         = var.pools

@@ -12,7 +12,13 @@ from condor_mesos.deploy.parameters import Values
 from condor_mesos.errors import SettingsError
 
 # A one-line field would join the lines of what is pasted into these.
-MULTI_LINE = ("tls_certificate", "cloud_ca_certificate", "extra_schedd_config", "extra_worker_config")
+MULTI_LINE = (
+    "tls_certificate",
+    "cloud_ca_certificate",
+    "extra_schedd_config",
+    "extra_worker_config",
+    "object_storage_ca_certificate",
+)
 LONGEST_LIST = 100_000  # In characters.
 NO_SCRATCH = "The one-file template has no scratch volumes. Raise root_volume_size instead."
 

@@ -21,6 +21,7 @@ parameter_groups:
                  worker_idle_timeout, job_lease, worker_image, settings]
   - label: Jobs
     parameters: [shared_homes, shared_mounts, container_jobs, default_memory, max_cores_per_user, max_job_runtime,
+                 object_storage, object_storage_region, object_storage_ca_certificate,
                  extra_schedd_config, extra_worker_config]
   - label: Pools
     parameters: [pools, application_credential_id, application_credential_secret]
@@ -270,6 +271,18 @@ parameters:
   max_job_runtime:
     type: string
     description: A job that runs for longer, such as 3d, is held. Blank, none is.
+    default: ""
+  object_storage:
+    type: string
+    description: The S3 endpoint for jobs' s3:// URLs, such as https://s3.example.org. Blank, there is none.
+    default: ""
+  object_storage_region:
+    type: string
+    description: The region for which requests to it are signed. Blank, us-east-1.
+    default: ""
+  object_storage_ca_certificate:
+    type: string
+    description: Its CA as PEM, if the workers' image does not trust it.
     default: ""
   extra_schedd_config:
     type: string
@@ -711,6 +724,9 @@ resources:
           container_jobs: {get_param: container_jobs}
           max_cores_per_user: {get_param: max_cores_per_user}
           max_job_runtime: {get_param: max_job_runtime}
+          object_storage: {get_param: object_storage}
+          object_storage_region: {get_param: object_storage_region}
+          object_storage_ca_certificate: {get_param: object_storage_ca_certificate}
           extra_schedd_config: {get_param: extra_schedd_config}
           notify: {get_param: notify}
           marathon_username: {get_param: marathon_username}
