@@ -48,7 +48,8 @@ class Poller:
 
     def ask(self, question: Question) -> None:
         self._gone |= self._question.workers - question.workers
-        if replace(question, workers=self._question.workers, disowned=self._question.disowned) != self._question:
+        old = self._question
+        if (question.profiles, question.hosts, question.ads) != (old.profiles, old.hosts, old.ads):
             self._matcher, self._outdated = Matcher(question), True
         self._question = question
 
@@ -102,7 +103,7 @@ class Poller:
     def _read(self, counts: tuple[int, int, int], now: float) -> Reading:
         # Slots first: a job that starts in between then looks like spare room for a moment, not like more demand.
         slots = self._slots.read(now)
-        shapes = self._demand.shapes(self._matcher, now)
+        shapes = self._demand.shapes(self._matcher, now, self._question.has_gangs)
         # To a frozen leader's child, its successor's workers are strangers too. So the leader has the last word.
         strangers = (self._strangers | slots.keys() | self._without_slots(now)) - self._question.workers
         if gone := self._gone | (strangers & self._question.disowned):
@@ -112,7 +113,8 @@ class Poller:
         self._shapes, self._overviews = shapes, {}
         idle, running, held = counts
         black_holes = self._outcomes.black_holes(self._demand.schedd, idle + running, held, now)
-        view = CondorView(now, now, shapes, slots, negotiated_at=self._demand.negotiated_at() if shapes else now)
+        negotiated_at = self._demand.negotiated_at() if shapes else now
+        view = CondorView(now, now, shapes, slots, negotiated_at=negotiated_at, gangs=self._demand.gangs)
         learned = self._slots.learn(now, self._is_lacking)
         return Reading(view, learned, running, held, black_holes, self._strangers, self._slots.claims)
 

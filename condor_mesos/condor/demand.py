@@ -7,13 +7,14 @@ from typing import Any
 import htcondor2
 from classad2 import ClassAd
 
+from condor_mesos.condor import gangs
 from condor_mesos.condor.ads import has, source, text, whole
 from condor_mesos.condor.limits import ConcurrencyLimits
 from condor_mesos.condor.matching import CONTAINERS, REQUESTS, Matcher
 from condor_mesos.condor.verdicts import Verdicts
 from condor_mesos.errors import UnavailableError
 from condor_mesos.planner.reasons import UserLimit
-from condor_mesos.planner.snapshot import Shape
+from condor_mesos.planner.snapshot import Gang, Shape
 from condor_mesos.planner.workers.allowances import Promised
 
 # Scheduler and local universe jobs, DAGMan among them, run beside the schedd; grid jobs run elsewhere.
@@ -37,6 +38,7 @@ class Demand:
         self._verdicts = Verdicts()
         self._shapes: dict[str, Shape] = {}
         self.groups: dict[str, ClassAd] = {}  # What the jobs of each shape have in common, as of the last reading.
+        self.gangs: dict[str, Gang] = {}  # As of that reading too.
         self._knobs: tuple[float, Any] = 0, None
 
     def reconnect(self) -> None:
@@ -48,8 +50,15 @@ class Demand:
         (summary,) = self._query("false", [], htcondor2.QueryOpt.SummaryOnly)
         return summary["AllusersIdle"], summary["AllusersRunning"], summary["AllusersHeld"]
 
-    def shapes(self, matcher: Matcher, now: float) -> list[Shape]:
-        groups = sorted(self._query(IDLE, SHAPE + matcher.job_attributes, htcondor2.QueryOpt.GroupBy), key=first_job)
+    def shapes(self, matcher: Matcher, now: float, has_gangs: bool = False) -> list[Shape]:
+        """Each query reads the whole queue, so gangs are looked for only if one waits, or if the pool `has_gangs`."""
+        projection = SHAPE + matcher.job_attributes
+        groups, self.gangs = self._query(IDLE, projection, htcondor2.QueryOpt.GroupBy), {}
+        if has_gangs or any(map(gangs.is_parallel, groups)):
+            groups = [group for group in groups if not gangs.is_parallel(group)]
+            groups += self._query(f"{IDLE} && {gangs.PARALLEL}", [*projection, "ClusterId"], htcondor2.QueryOpt.GroupBy)
+            self.gangs = gangs.gangs_of(self.schedd.query(gangs.NOT_HELD, gangs.ATTRIBUTES))
+        groups.sort(key=first_job)
         users = [user_of(group) for group in groups]
         to_come = self._jobs_to_come() if any(has(group, FACTORY) for group in groups) else {}
         limits = self._limits(now) if any(has(group, "ConcurrencyLimits") for group in groups) else None
@@ -69,8 +78,9 @@ class Demand:
             grew_at = before.grew_at if before and demand <= before.demand else now
             standing = priorities.get(user, 0), user, isinstance(held_back, UserLimit), allowances
             owner, accounting_user = (text(group, name) for name in OWNER)
+            gang = job_ids.partition(".")[0] if gangs.is_parallel(group) else ""
             shapes[key] = Shape(
-                key, job_ids, idle, demand, grew_at, verdicts, held_back, *standing, owner, accounting_user
+                key, job_ids, idle, demand, grew_at, verdicts, held_back, *standing, owner, accounting_user, gang
             )
         self._shapes = shapes
         return list(shapes.values())
@@ -122,12 +132,13 @@ class Demand:
             negotiators = self._collector.locateAll(htcondor2.DaemonType.Negotiator)
             self._knobs = now, htcondor2.RemoteParam(negotiators[0]) if negotiators else {}
         constraint = "JobStatus == 2 && isString(ConcurrencyLimits)"
-        running = self._query(constraint, ["JobStatus", "ConcurrencyLimits"], htcondor2.QueryOpt.GroupBy)
+        projection = ["JobStatus", "ConcurrencyLimits", "JobUniverse", "MaxHosts"]
+        running = self._query(constraint, projection, htcondor2.QueryOpt.GroupBy)
         knobs = self._knobs[1]
         spelled = {name.lower(): name for name in knobs}  # The negotiator ignores case, and this mapping does not.
         return ConcurrencyLimits(
             lambda name: knobs.get(spelled.get(name.lower(), name)),
-            [(text(one, "ConcurrencyLimits"), one["JobCount"]) for one in running],
+            [(text(one, "ConcurrencyLimits"), one["JobCount"] * gangs.slots_of(one)) for one in running],
         )
 
 

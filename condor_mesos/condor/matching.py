@@ -19,7 +19,6 @@ from condor_mesos.planner.resources import SMALLEST_JOB, Resources
 from condor_mesos.planner.snapshot import Verdict
 from condor_mesos.settings.units import count
 
-PARALLEL_UNIVERSE = 11
 # Each request, and its factor to the planner's units.
 REQUESTS = {"RequestCpus": 1, "RequestMemory": 1, "RequestDisk": 1 / 1024, "RequestGPUs": 1}
 HOST_ATTRIBUTES = ("Machine", "UtsnameNodename")
@@ -140,9 +139,6 @@ class Matcher:
             return {profile.key: Verdict(SMALLEST_JOB, UNREADABLE) for profile in self._question.profiles}
 
     def _verdict(self, job: ClassAd, profile: Profile) -> Verdict:
-        if job.get("JobUniverse") == PARALLEL_UNIVERSE:
-            fault = "workers do not run the parallel universe"
-            return Verdict(SMALLEST_JOB, reasons.Curable(fault=fault, remedy="use request_cpus on one worker"))
         if not profile.containers and (needs := [need for want, need in CONTAINERS.items() if job.get(want) is True]):
             fault = f"workers start no containers, so none meets {needs[0]}"
             remedy = "have the operator set container_jobs, or use the vanilla universe"

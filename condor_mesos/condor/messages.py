@@ -30,6 +30,7 @@ class Question:
     ads: Mapping[str, str] = field(default_factory=dict)  # Learned ads, by `ad_key` and `hardware_key`.
     workers: frozenset[str] = frozenset()
     disowned: frozenset[str] = frozenset()  # Strangers whose ads are to go. The leader has checked its lock.
+    has_gangs: bool = False  # Some of the workers belong to parallel jobs.
 
 
 @dataclass(frozen=True)

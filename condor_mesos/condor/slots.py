@@ -38,6 +38,14 @@ def claims_in(ads: Iterable[ClassAd]) -> dict[tuple[str, str], float]:
     return dict(claims)
 
 
+def as_partitionable(ad: ClassAd) -> None:
+    """A gang's worker has one slot, which is not divided. Once that is claimed, it counts as holding one job."""
+    ad["PartitionableSlot"] = True
+    if "RemoteUser" in ad:
+        ad.update({"NumDynamicSlots": 1, "ChildRemoteUser": [ad["RemoteUser"]], "ChildCpus": [ad["Cpus"]]})
+        ad.update(dict.fromkeys(SIZE, 0))
+
+
 class Slots:
     def __init__(self, collector: Any, cluster: str) -> None:
         self._collector = collector
@@ -50,9 +58,12 @@ class Slots:
 
     def read(self, now: float) -> dict[str, Slot]:
         """A claimed slot that is between jobs counts as free: the next job is idle in the queue, but has its place."""
-        constraint = f'time() - LastHeardFrom < {HEARD_WITHIN} && (PartitionableSlot =?= true || Activity == "Idle")'
+        constraint = f'time() - LastHeardFrom < {HEARD_WITHIN} && (DynamicSlot =!= true || Activity == "Idle")'
         wanted = [WORKER, "CondorMesosKind", "PartitionableSlot", "TotalGPUs", *SIZE, *ACTIVITY, *CLAIMS, *CONDITION]
-        ads = self._query(constraint, [*wanted, "Machine", "Preemptible"])
+        ads = self._query(constraint, [*wanted, "Machine", "Preemptible", "DedicatedScheduler", "RemoteUser"])
+        for ad in ads:
+            if "DedicatedScheduler" in ad:
+                as_partitionable(ad)
         self.claims = claims_in(ads)
         free: dict[str, Resources] = {}
         for ad in ads:
@@ -67,10 +78,14 @@ class Slots:
                 reuses, full, limits = map(ad.get, CONDITION)
                 jobs, changed_at = ad.get("NumDynamicSlots", 0), self._activity[name][1]
                 slots[name] = Slot(free[name], jobs, changed_at, reuses, full is True, limits == "worker")
-                self._samples[ad_key(ad["CondorMesosKind"], ad.get("TotalGPUs", 0))] = name
-                if "Preemptible" not in ad:  # Only elastic VMs advertise that, and those of one pool are alike.
-                    self._hardware_samples[hardware_key(ad["CondorMesosKind"], ad["Machine"])] = name
+                if "DedicatedScheduler" not in ad:  # A gang's worker would refuse every other job.
+                    self._offer_as_sample(name, ad)
         return slots
+
+    def _offer_as_sample(self, name: str, ad: ClassAd) -> None:
+        self._samples[ad_key(ad["CondorMesosKind"], ad.get("TotalGPUs", 0))] = name
+        if "Preemptible" not in ad:  # Only elastic VMs advertise that, and those of one pool are alike.
+            self._hardware_samples[hardware_key(ad["CondorMesosKind"], ad["Machine"])] = name
 
     def learn(self, now: float, is_lacking: Callable[[str], bool] = lambda key: False) -> dict[str, str]:
         """The ads that the workers of the last `read` can show, and that the leader lacks or that have grown old."""

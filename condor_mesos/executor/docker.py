@@ -22,6 +22,7 @@ from condor_mesos.executor.workdir import Workdir
 CLUSTER_LABEL = "condor-mesos.cluster"
 CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "SETUID", "SETGID", "KILL")  # To run each job as its own user, and end it.
 INPUT, HOME = "/run/condor-mesos", "/var/lib/condor-mesos"
+INFINIBAND = Path("/dev/infiniband")
 RETRY_SECONDS = 1
 # It matches /proc/PID/status. A job can be number 1 in namespaces of its own, but seen from here it is never root.
 ROOTS_FIRST_PROCESS = re.compile(rb"^Uid:\t0\t(?s:.*)^NSpid:.*\t1$", re.MULTILINE)
@@ -39,6 +40,16 @@ def for_container_jobs(spec: Spec) -> list[str]:
     folders = ",".join(volume.split(":")[1] for volume in (*spec.volumes, *spec.shared))
     profiles = (f"--security-opt={profile}=unconfined" for profile in ("seccomp", "apparmor"))
     return [*profiles, f"--env=CONDOR_MESOS_BINDS={folders}"]
+
+
+def for_gang(spec: Spec) -> list[str]:
+    """MPI takes members with one host name to share their memory, and then waits for ever."""
+    return [f"--hostname={spec.name}", f"--add-host={spec.name}:{spec.gang_address}"]
+
+
+def for_infiniband() -> list[str]:
+    """RDMA pins the memory that it sends from. A port of another kind of SR-IOV brings no such devices."""
+    return [f"--device={INFINIBAND}", "--ulimit=memlock=-1"] if any(INFINIBAND.glob("*")) else []
 
 
 def docker(*arguments: str) -> subprocess.CompletedProcess[str]:
@@ -133,6 +144,8 @@ class Container:
             f"--cpu-shares={1024 * min(spec.cpus, 256)}",
             *(f"--memory={limit}m", f"--memory-swap={limit}m", f"--shm-size={spec.memory}m"),
             *([f'--gpus="device={",".join(spec.devices)}"'] if spec.devices else []),
+            *(for_gang(spec) if spec.gang_address else []),
+            *(for_infiniband() if spec.infiniband else []),
             f"--tmpfs={HOME}/private",  # The daemons' locks outlast a full disk.
             *(f"--volume={volume}" for volume in (*volumes, *spec.volumes, *spec.shared)),
             *(for_container_jobs(spec) if spec.containers else []),

@@ -35,6 +35,14 @@ for folder in "$release/lib/condor" "$release/lib64/condor" /etc/condor; do
     break
 done
 
+if [ -e "$input/launcher" ]; then
+    mkdir -m 755 "$home/bin"
+    cat "$input/launcher" >"$home/bin/condor-mesos-launch"
+    chmod 755 "$home/bin/condor-mesos-launch"
+    ln -s condor-mesos-launch "$home/bin/condor-mesos-rsh"
+    ln -s "$release/libexec/condor/condor_chirp" "$home/bin/"
+fi
+
 # The executor holds the other ends of these pipes. Opening one for writing first keeps the second open from blocking.
 exec 3<>"$input/life" 4<"$input/life" 3<>"$input/news" 5<"$input/news" 3>&-
 limits=none
@@ -69,6 +77,7 @@ if [ $# -gt 2 ]; then
         echo "STARTER_SETS_HOME_ENV = false"
         echo "CONDOR_SSH_TO_JOB_FAKE_PASSWD_ENTRY = false"
         echo "DEDICATED_EXECUTE_ACCOUNT_REGEXP = slot1_[0-9]+"
+        echo "SLOT1_USER = slot1_1" # For a slot that is not divided.
         slot=0
         while [ $((slot += 1)) -le "$cpus" ]; do
             account slot1_$slot $((first_uid + slot))
@@ -99,6 +108,14 @@ if [ $# -gt 2 ]; then
     [ $limits != job ] || cat >>"$home/config" <<'CONFIG'
 MEMORY_USAGE_METRIC = (max({ResidentSetSize, (HoldReasonCode ?: LastHoldReasonCode) =?= 34 ? ImageSize : 0}) + 1023) / 1024
 CONFIG
+    # Once a slot is claimed, the startd's file has the id of its next claim. starter.sh needs that of the present one.
+    [ ! -e "$input/launcher" ] || (
+        noted=
+        until [ -e "$home/private/started" ]; do
+            read -r claim <"$home/private/claim.slot1" && [ "$claim" != "$noted" ] && noted=$claim &&
+                printf '%s\n' "$claim" >>"$home/private/claims" || sleep 0.5
+        done
+    ) 2>/dev/null 4<&- 5<&- &
     starter=$(PATH=${master%/*}:$PATH:/usr/sbin command -v condor_starter) || true
     printf '%s\n' "$starter" "$input" "$cgroups" $((cpus < host_cpus)) "$accounts" >"$home/private/starter"
     unset HOME

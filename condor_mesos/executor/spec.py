@@ -34,6 +34,8 @@ class Spec(NamedTuple):
     containers: bool = False
     disk: int = 0  # An older scheduler does not give it.
     reuses_claims: bool = False
+    gang_address: str = ""  # Its agent's, if it runs a member of a parallel job.
+    infiniband: bool = False  # Its pool's VMs have a port that may be one.
 
     def encode(self) -> str:
         return base64.b64encode(json.dumps(self._asdict()).encode()).decode()

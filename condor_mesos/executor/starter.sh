@@ -31,12 +31,22 @@ v1)
     ;;
 esac
 
+# HTCondor gives every member of a parallel job the session of member 0 for a later shadow, which then calls with the
+# member's own. Without that one, a restart of the schedd would end the job. entry.sh has noted the worker's claims.
+if [ -e "$home/private/claims" ]; then
+    while read -r claim; do
+        CONDOR_PRIVATE_INHERIT="$CONDOR_PRIVATE_INHERIT SessionKey:$claim"
+    done <"$home/private/claims"
+    : >"$home/private/started"
+fi
+
 if [ -n "$accounts" ]; then
     # Opening the file makes NFS look at it anew.
     if true <"$accounts" && { [ "$accounts" -nt "$home/private/stamp" ] || [ ! -e "$home/private/stamp" ]; }; then
         /bin/sh "$input/accounts.sh" "$accounts" "$home/private"
     fi
 else
+    account=slot1_1
     for word; do case $word in slot1_*) account=$word ;; esac; done
     export USER="$account" LOGNAME="$account" HOME="$home/execute/dir_$$"
     # The slot's account is this job's alone, and its last job may have been another user's.

@@ -9,10 +9,12 @@ ESTABLISHED = "01"  # In the kernel's tables of TCP sockets.
 def slot_of(root: Path, starter: int) -> int | None:
     """The number of its dynamic slot, from its arguments, which no job can change. `root` leads into the container."""
     try:
-        found = re.search(rb"\0slot1_(\d+)\0", (root / f"proc/{starter}/cmdline").read_bytes())
+        arguments = (root / f"proc/{starter}/cmdline").read_bytes()
     except (FileNotFoundError, ProcessLookupError):
         return None
-    return int(found[1]) if found else None
+    if found := re.search(rb"\0slot1_(\d+)\0", arguments):
+        return int(found[1])
+    return 1 if arguments else None  # A gang's worker has one slot, which is not divided.
 
 
 def is_stranded(processes: set[int]) -> bool:

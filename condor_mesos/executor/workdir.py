@@ -33,6 +33,9 @@ class Workdir:
         for script in SCRIPTS:
             shutil.copyfile(Path(__file__).with_name(script), self.path / script)
         shutil.copytree(Path(__file__).with_name("s3"), self.path / "s3", ignore=shutil.ignore_patterns("__pycache__"))
+        if self._spec.gang_address:
+            launcher = Path(__file__).with_name("launcher.py").read_bytes()
+            (self.path / "launcher").write_bytes(b"#!/usr/bin/env python3\n" + launcher)
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in self._spec.environment)
         for name, text in {"config": self._spec.config, "token": self._spec.token + "\n", "exports": exports}.items():
             (self.path / name).write_text(text, "utf-8")

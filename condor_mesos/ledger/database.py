@@ -21,7 +21,7 @@ BEGIN;
 CREATE TABLE runs (
     cluster INTEGER, process INTEGER, submitted INTEGER, started INTEGER, seconds REAL,
     owner TEXT, user TEXT, pool TEXT, program TEXT, cores REAL, memory REAL, disk REAL,
-    cpu_seconds REAL, peak_memory REAL, peak_disk REAL, outgrew TEXT, dag INTEGER,
+    cpu_seconds REAL, peak_memory REAL, peak_disk REAL, outgrew TEXT, dag INTEGER, members INTEGER,
     PRIMARY KEY (cluster, process, submitted, started)
 ) WITHOUT ROWID;
 CREATE INDEX runs_by_start ON runs (started);
@@ -58,6 +58,7 @@ class Run(NamedTuple):
     peak_disk: float
     outgrew: str = ""  # "memory" or "disk", if it was held for that.
     dag: int = 0  # The cluster of the DAGMan that submitted it.
+    members: int = 1  # Of a parallel job. `cores` are those of all together.
 
 
 def by_day(start: float, end: float) -> Iterator[tuple[int, float]]:

@@ -14,7 +14,8 @@ AFTER_A_HOLD = {"memory": 2, "disk": 4}  # Times the request. A job is held for 
 # A DAG's jobs are a cluster each, so they are taken together by their program.
 QUERY = f"""
 SELECT max(nullif(dag, 0)), cluster, max(program), max(user), count(DISTINCT cluster || '.' || process), count(*),
-    max(cores), max(CASE WHEN seconds >= {MEASURABLE} AND cpu_seconds >= 0 THEN min(cpu_seconds / seconds, cores) END),
+    max(cores / members),
+    max(CASE WHEN seconds >= {MEASURABLE} AND cpu_seconds >= 0 THEN min(cpu_seconds / seconds, cores) END),
     max(memory), nullif(max(peak_memory), 0), max(disk), nullif(max(peak_disk), 0),
     max(CASE outgrew WHEN 'memory' THEN memory END), max(CASE outgrew WHEN 'disk' THEN disk END),
     total(cores * seconds) / 3600,

@@ -16,6 +16,7 @@ import classad2
 from classad2 import ClassAd
 
 from condor_mesos.condor.ads import has, text, value, whole
+from condor_mesos.condor.gangs import slots_of
 from condor_mesos.ledger.database import Database, Run
 from condor_mesos.planner.snapshot import is_for_images
 from condor_mesos.scheduler.accounting.rows import IMAGES
@@ -25,7 +26,7 @@ ON_WORKERS = (5, 10, 11, 13)  # Universes. Other jobs run beside the schedd, and
 ATTRIBUTES = (
     *("ClusterId", "ProcId", "QDate", "JobUniverse", "Owner", "AcctGroupUser", "JobBatchName", "Cmd", "DAGManJobId"),
     *(POOL, "JobCurrentStartDate", "EpochWriteDate", "RemoteWallClockTime"),
-    *("CpusProvisioned", "RequestCpus", "RemoteUserCpu", "RemoteSysCpu", "SuccessCheckpointExitCode"),
+    *("CpusProvisioned", "RequestCpus", "MaxHosts", "RemoteUserCpu", "RemoteSysCpu", "SuccessCheckpointExitCode"),
     *("MemoryProvisioned", "MemoryUsage", "ResidentSetSize", "RequestDisk", "DiskUsage", "ScratchDirFileCount"),
     *("LastVacateTime", "VacateReasonCode", "VacateReasonSubCode"),
 )
@@ -57,8 +58,9 @@ def run_of(ad: ClassAd, seconds: float | None, now: float) -> Run | None:
     if whole(ad, "JobUniverse") not in ON_WORKERS or not 0 < submitted <= started <= now:
         return None
     owner, pool = text(ad, "Owner"), text(ad, POOL)[:MAX_NAME] or "(unknown)"
-    dag = whole(ad, "DAGManJobId")
+    dag, members = whole(ad, "DAGManJobId"), min(slots_of(ad), 4096)
     # HTCondor forgets the CPU time at each checkpoint, and measures the sandbox only if it transfers files.
+    # Of a parallel job's CPU time, version 23.9 has little more than that of one member.
     checkpoints, transfers = has(ad, "SuccessCheckpointExitCode"), has(ad, "ScratchDirFileCount")
     return Run(
         cluster=whole(ad, "ClusterId"),
@@ -70,14 +72,15 @@ def run_of(ad: ClassAd, seconds: float | None, now: float) -> Run | None:
         user=text(ad, "AcctGroupUser")[:MAX_NAME] or owner,
         pool=IMAGES if is_for_images(pool) else pool,
         program=((not dag and text(ad, "JobBatchName")) or PurePosixPath(text(ad, "Cmd")).name)[:MAX_NAME],
-        cores=min(amount(ad, "CpusProvisioned", "RequestCpus") or 1, 4096),
+        cores=min(amount(ad, "CpusProvisioned", "RequestCpus") or 1, 4096) * members,
         memory=amount(ad, "MemoryProvisioned"),
         disk=amount(ad, "RequestDisk") / 1024,
-        cpu_seconds=-1 if checkpoints else amount(ad, "RemoteUserCpu") + amount(ad, "RemoteSysCpu"),
+        cpu_seconds=-1 if checkpoints or members > 1 else amount(ad, "RemoteUserCpu") + amount(ad, "RemoteSysCpu"),
         peak_memory=amount(ad, "MemoryUsage"),
         peak_disk=amount(ad, "DiskUsage") / 1024 if transfers else 0,
         outgrew=outgrew(ad) if whole(ad, "LastVacateTime") >= started else "",
         dag=dag if 0 < dag < 2**31 else 0,
+        members=members,
     )
 
 

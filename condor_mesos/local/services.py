@@ -117,7 +117,7 @@ def requeue_jobs(pool: Pool) -> None:
     """Otherwise they would count as running after the next start, until their lease ran out."""
 
     def tool(*command: str) -> bytes:
-        arguments = as_user([*command, "-constraint", "JobStatus == 2 && JobUniverse == 5"])
+        arguments = as_user([*command, "-constraint", "JobStatus == 2 && member(JobUniverse, {5, 11})"])
         return subprocess.run(arguments, env=pool.user_environment(), capture_output=True, timeout=5).stdout
 
     with contextlib.suppress(psutil.Error, OSError, subprocess.TimeoutExpired):

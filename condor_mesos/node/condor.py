@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from condor_mesos.node.templating import render
+from condor_mesos.planner.gangs.serving import gathering_time
 from condor_mesos.planner.snapshot import Worker
 from condor_mesos.settings import USER_LIMIT, Settings
 from condor_mesos.settings.units import format_duration
 
 HARMLESS = r"A-Za-z0-9 _.,:/+=@-"
 FOREVER = 2_000_000_000
+ON_WORKER = "(JobUniverse == 5 || JobUniverse == 11)"  # The vanilla and the parallel universe.
 ACCOUNTS = ".accounts"  # In the folder of the homes.
 # In the ledger's folder: those into which HTCondor writes, its `sendmail`, and the rule for users past their budget.
 LEDGER_FOLDERS, SENDMAIL, USER_LIMITS = ("runs", "jobs", "mail"), "sendmail", "user-limits.conf"
@@ -45,6 +47,7 @@ def head_config(
         shared_program=literal(f"^({shared})/(.*/)?bin/[^/]+$"),
         unshared=literal(f"(^|,) *((?!({shared}|{EVERYWHERE})(/|,|$))/|[a-z0-9+]+://)"),
         asks_for_transfer=" || ".join(ASKS_FOR_TRANSFER),
+        on_worker=ON_WORKER,
         user_limit=USER_LIMIT,
         runtime=format_duration(settings.max_job_runtime or 0),
     )
@@ -61,6 +64,10 @@ def worker_config(settings: Settings, worker: Worker, address: str, more: Mappin
         "CondorMesosPool": worker.pool,
         "MesosTaskId": worker.name,
     }
+    patience = settings.orphan_timeout
+    if worker.gang:
+        attributes["CondorMesosOwnMemory"] = int(worker.size.memory)
+        patience += gathering_time(settings, worker.pool)
     return render(
         "condor_worker.conf",
         settings=settings,
@@ -69,7 +76,7 @@ def worker_config(settings: Settings, worker: Worker, address: str, more: Mappin
         hostname=word(worker.hostname),
         gpu_ids=[word(gpu) for gpu in worker.gpu_ids],
         attributes={name: literal(value) for name, value in attributes.items()},
-        orphan_timeout=0 if worker.standing else math.ceil(settings.orphan_timeout),
+        orphan_timeout=0 if worker.standing else math.ceil(patience),
         takes=settings.job_rule(worker.pool, worker.size.gpus),
         forever=FOREVER,
     )

@@ -21,6 +21,8 @@ class Launch:
     standing: bool
     reason: str
     kept_for: Resources | None = None
+    gang: str = ""
+    gang_starts: int = 0
 
     def worker(self, name: str, now: float) -> Worker:
         return Worker(
@@ -37,6 +39,8 @@ class Launch:
             gpu_ids=self.gpu_ids,
             standing=self.standing,
             kept_for=self.kept_for,
+            gang=self.gang,
+            gang_starts=self.gang_starts,
         )
 
 
@@ -72,6 +76,15 @@ class Removal:
 
 
 @dataclass(frozen=True, slots=True)
+class Admission:
+    """Have the schedd try to start a gang, or stop trying. Every plan repeats it until the queue shows it."""
+
+    gang: str
+    owner: str
+    admitted: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Waiting:
     """Why some of a shape's jobs are not running."""
 
@@ -103,6 +116,7 @@ class Plan:
     needed: set[str] = field(default_factory=set)  # Workers with a free slot that a waiting job fits.
     missing_standing: int = 0  # Of `number_of_wn_instances`, with no room in sight.
     stalls: dict[str, Stall] = field(default_factory=dict)
+    admissions: list[Admission] = field(default_factory=list)
     orders: list[Order] = field(default_factory=list)
     cordons: dict[str, str] = field(default_factory=dict)  # Agents to deactivate: id to reason.
     uncordons: list[str] = field(default_factory=list)  # Agents to reactivate, by id.

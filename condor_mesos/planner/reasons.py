@@ -221,6 +221,40 @@ class MakingWay(Reason):
     pool: str
 
 
+class MakingRoomForGang(Reason):
+    code = MakingRoom.code
+    says = "machines are being emptied, so that pool {pool} can hold all the members at once"
+    advises = "Just wait: the parallel job starts once the jobs on those machines have ended"
+    pool: str
+
+
+class GangLacksRoom(NoRoom):
+    code = "gang"
+    says = "all {members} members must start at once, in one pool and zone, and {shortage}"
+    advises = "Wait: machines are emptied for a parallel job that others have kept out for {limit} (starvation_timeout)"
+    members: int
+    shortage: str
+    limit: str
+
+
+class GangBehind(Reason):
+    code = GangLacksRoom.code
+    says = "the parallel job {other} gets its machines first"
+    advises = "Wait until that one has started; `condor-mesos why {other}` says what it waits for"
+    other: str
+
+
+class GangReleased(Reason):
+    code = "gang_released"
+    says = "the workers were released after {limit}, when {ready} of {members} were ready: {lack}"
+    advises = "It is tried again after {pause}; if that keeps failing, show this to the operator"
+    limit: str
+    ready: int
+    members: int
+    lack: str
+    pause: str
+
+
 class Limit(Reason):
     code = "limit"
     says = "the concurrency limit {name} ({limit:g}) is reached"
@@ -359,6 +393,13 @@ class TooLarge(NoMatch):
 class WorkerTooLarge(NoMatch):
     says = "the configured worker size exceeds what {holder}"
     holder: str
+
+
+class GangTooLarge(NoMatch):
+    says = "machine_count is {members}, and the pool can run no more than {most} such members in one pool and zone"
+    advises = "Lower machine_count or the requests, or ask the operator to raise the pool's limits"
+    members: int
+    most: int
 
 
 class TooEarly(NoMatch):

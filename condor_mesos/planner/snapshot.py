@@ -64,6 +64,8 @@ class Worker:
     retiring: bool = False
     sweeps: int = 0  # Executors sent to clean up after the first one was lost.
     kept_for: Resources | None = None  # Its first job must ask for this much.
+    gang: str = ""  # It holds one member of this parallel job, and takes no other job.
+    gang_starts: int = 0  # That job's `starts` at the worker's launch.
 
     @property
     def task_id(self) -> str:
@@ -126,6 +128,17 @@ class Shape:
     allowances: tuple[Allowance, ...] = ()  # Other shapes may draw on the same limits, which `demand` does not count.
     owner: str = ""  # The Unix account.
     accounting_user: str = ""  # Its `accounting_group_user`, if it has one.
+    gang: str = ""  # The parallel job that they are part of.
+
+
+@dataclass(frozen=True, slots=True)
+class Gang:
+    """A parallel job. HTCondor starts it once each member has a slot, and takes its whole cluster as one such job."""
+
+    members: int  # Its `machine_count`.
+    running: bool = False
+    starts: int = 0  # How often it has been started.
+    admitted: bool = False  # The schedd is trying to start it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,6 +151,7 @@ class CondorView:
     slots: Mapping[str, Slot] = field(default_factory=dict)
     missing_since: Mapping[str, float] = field(default_factory=dict)  # Workers that the collector does not list.
     negotiated_at: float = math.inf  # When the negotiator last began to match jobs.
+    gangs: Mapping[str, Gang] = field(default_factory=dict)  # Those that wait or run, by cluster id.
 
 
 @dataclass(frozen=True, slots=True)
@@ -296,6 +310,18 @@ class Turn:
     until: float = math.inf  # The turn lapses then, unless those VMs are still found to free enough.
 
 
+@dataclass(frozen=True, slots=True)
+class GangNote:
+    """What earlier passes have decided about a gang that waits."""
+
+    begun: bool = False  # Room for all its members has been found, and stays theirs.
+    overtaken_at: float = math.inf  # Since when it is first in line, and other jobs have the room that it needs.
+    admitted_at: float = math.inf
+    lack: str = ""  # What its workers were last waiting for.
+    released: str = ""  # The `Reason`, if its workers were released at their deadline.
+    retry_at: float = 0
+
+
 @dataclass(slots=True)
 class Timers:
     """The clocks that a plan leaves for the next pass. A new leader starts them afresh, which only delays removals."""
@@ -309,6 +335,8 @@ class Timers:
     arrived_at: float = 0
     unneeded_since: dict[str, float] = field(default_factory=dict)  # Of VMs that have yet to join.
     company: float = 3  # What recent arrivals found. A pool counts as busy until they have shown otherwise.
+    gangs: dict[str, GangNote] = field(default_factory=dict)
+    making_way: dict[str, str] = field(default_factory=dict)  # VMs that are to drain, each with the gang that waits.
 
 
 @dataclass(frozen=True, slots=True)

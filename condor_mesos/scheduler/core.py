@@ -285,4 +285,5 @@ class Core:
             dict(self.state.ads),
             frozenset(self.records.workers),
             self._disowned,
+            any(worker.gang for worker in self.records.workers.values()),
         )

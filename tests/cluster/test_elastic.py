@@ -1,9 +1,12 @@
 """A booted cluster with no agent, whose leader makes and removes them."""
 
 import json
+import re
+import subprocess
 
 import pytest
 
+from tests import mpi
 from tests.cluster import accounts, flows
 from tests.cluster.site import BOOTED, SMALLEST, output
 from tests.harness import wait_for
@@ -24,6 +27,16 @@ def site(module_site):
     module_site.set(**BOOTED | SMALLEST, pools={"cpu": CPU}, settings=SETTINGS, cvmfs_repositories=[])
     output(module_site.deploy())
     return module_site
+
+
+@pytest.fixture(scope="session")
+def open_mpi(tmp_path_factory):
+    """An archive for the operator's home. It is made before the tests enter the cloud, which has no route out."""
+    folder = tmp_path_factory.mktemp("mpi")
+    mpi.build(mpi.install(folder / "here", folder / "mamba"), folder / "job", "-Wl,-rpath,/home/manager/mpi/lib")
+    mpi.install(folder / "mpi", folder / "mamba", "--relocate-prefix=/home/manager/mpi")
+    subprocess.run(["tar", "-cf", "home.tar", "job", "mpi"], cwd=folder, check=True)
+    return folder / "home.tar"
 
 
 def problems(site):
@@ -75,6 +88,22 @@ def the_ledger_has_counted_them_through_a_failover_and_a_restart_of_the_schedd(s
     accounts.agrees_with_the_history_and_with_nova(site)
 
 
+def an_mpi_job_brings_two_vms_at_once_and_runs_once_through_a_failover(site, open_mpi):
+    before, ordered = site.inventory(), lambda: len(site.status().get("vms", []))
+    with open_mpi.open("rb") as archive:
+        assert site.run(*site.login(), "tar -xf -", stdin=archive).returncode == 0
+    site.cloud.forget_connections()
+    output(site.ssh("cd job; PATH=~/mpi/bin:$PATH condor_submit job.sub -a machine_count=2 -a request_cpus=2"))
+    assert wait_for(ordered) == 2
+    on_master(site, "systemctl kill --signal=KILL condor-mesos")
+    output(site.ssh("condor_wait -wait 300 job/mpi.log"))
+    assert sorted(output(site.ssh("cat job/mpi.0.out; cat job/*.err >&2")).splitlines()) == mpi.sums(4)
+    assert len(set(re.findall(r"executing on host: <([\d.]+)", output(site.ssh("cat job/mpi.log"))))) == ordered() == 2
+    assert wait_for(lambda: site.ssh("condor_history -const JobUniverse==11 -af NumShadowStarts").stdout) == "1\n"
+    assert flows.compare(site.cloud, site.sdk, flows.groups_by_address(site.sdk)).refused == []
+    wait_for(lambda: site.status().get("vms") == [] and site.inventory() == before, 240, interval=2)
+
+
 def a_rejected_credential_shows_and_after_a_rotation_scaling_resumes_with_no_server_replaced(site):
     before, (old,) = site.server_ids(), site.credentials()
     site.sdk.identity.delete_application_credential(site.sdk.current_user_id, old)
@@ -104,10 +133,12 @@ def a_plain_stack_update_changes_the_pools_and_a_vm_that_never_joins_leaves_its_
 
 
 @pytest.mark.timeout(1800)
+@pytest.mark.usefixtures("open_mpi")
 def test_the_life_of_an_elastic_cluster(story):
     story(
         jobs_bring_vms_which_run_them_and_then_leave_nothing,
         the_ledger_has_counted_them_through_a_failover_and_a_restart_of_the_schedd,
+        an_mpi_job_brings_two_vms_at_once_and_runs_once_through_a_failover,
         a_rejected_credential_shows_and_after_a_rotation_scaling_resumes_with_no_server_replaced,
         a_plain_stack_update_changes_the_pools_and_a_vm_that_never_joins_leaves_its_console,
     )

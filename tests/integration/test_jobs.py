@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from condor_mesos.local import install
-from tests import programs
+from tests import mpi, programs
 from tests.harness import CLI, HELD, LocalPool, wait_for
 from tests.integration.conftest import QUICK, require
 
@@ -256,10 +256,7 @@ def test_two_jobs_of_one_core_get_equal_time_however_many_threads_they_have(jobs
 
 @pytest.fixture(scope="module")
 def mpirun(pool):
-    create = ["micromamba", "create", "--yes", "--prefix", pool.pool.home / "mpi", "-c", "conda-forge", "openmpi=5.0.8"]
-    own = os.environ | dict.fromkeys(("HOME", "MAMBA_ROOT_PREFIX"), str(pool.folder / "mamba"))
-    subprocess.run(create, env=own, check=True, capture_output=True)
-    return pool.pool.home / "mpi/bin/mpirun"
+    return mpi.install(pool.pool.home / "mpi", pool.folder / "mamba") / "bin/mpirun"
 
 
 def test_mpirun_binds_no_job_to_the_first_core(jobs, mpirun):

@@ -1,6 +1,7 @@
-"""A container's end, when the Docker client or engine misbehaves."""
+"""A container's devices, and its end when the Docker client or engine misbehaves."""
 
 import subprocess
+from unittest import mock
 
 import pytest
 
@@ -8,6 +9,10 @@ from condor_mesos.executor import docker
 from condor_mesos.executor.spec import Spec
 from condor_mesos.executor.workdir import Workdir
 from condor_mesos.executor.worker import Worker
+from condor_mesos.scheduler.workers import tasks
+from condor_mesos.settings import Settings
+from tests.unit.builders import agent, worker
+from tests.unit.fakes import FakeSigner
 
 DOWN = 1, ""
 
@@ -59,3 +64,18 @@ def test_no_worker_starts_on_a_shared_folder_that_is_not_mounted(spec, tmp_path,
         (tmp_path / "data").mkdir()
     state, message = Worker(spec._replace(shared=(f"{tmp_path}/data:/data",))).live(on_ready=pytest.fail)
     assert state == "TASK_FAILED" and "is not mounted" in message
+
+
+@pytest.mark.parametrize(("vnic_type", "devices"), [("direct", ["uverbs0"]), ("direct", []), ("normal", ["uverbs0"])])
+def test_a_pool_with_a_vnic_type_passes_on_the_infiniband_devices_that_it_has(
+    monkeypatch, tmp_path, vnic_type, devices
+):
+    monkeypatch.setattr(docker, "INFINIBAND", tmp_path)
+    for device in devices:
+        (tmp_path / device).touch()
+    settings = Settings(pools={"fast": {"flavor": "m1.large", "vnic_type": vnic_type}}, cluster_document="/node.json")
+    offers = mock.Mock(**{"address.return_value": "192.0.2.1"})
+    task = tasks.launch(worker("wn-1", agent(pool="fast"), settings), offers, settings, FakeSigner())
+    arguments = docker.Container(spec := Spec.decode(task["data"]), Workdir(spec)).run_arguments()
+    expected = [f"--device={tmp_path}", "--ulimit=memlock=-1"] if vnic_type == "direct" and devices else []
+    assert [one for one in arguments if one.startswith(("--device", "--ulimit"))] == expected

@@ -112,8 +112,8 @@ class TestWithOrWithoutALearnedAd:
         verdict = judge(job("TARGET.ImageOnTrial =?= MY.ImageOnTrial", ImageOnTrial='"id"'), learned)
         assert verdict.refusal and not verdict.unknown
 
-    def test_the_parallel_universe_is_refused(self, learned):
-        assert "parallel universe" in judge(job(JobUniverse=11), learned).refusal
+    def test_a_member_of_a_parallel_job_is_judged_as_any_job_is(self, learned):
+        assert judge(job(JobUniverse=11), learned) == judge(job(), learned)
 
     def test_a_job_with_no_requirements_at_all_is_refused(self, learned):
         assert judge(ClassAd({"RequestCpus": 1, "RequestMemory": 1}), learned).refusal

@@ -1,4 +1,4 @@
-"""The real core and reconciler under random work and a faulty cloud. No busy VM is removed, and none leaks."""
+"""The real core and reconciler under random work and a faulty cloud. No busy VM goes, none leaks, every gang runs."""
 
 import contextlib
 import sys
@@ -14,14 +14,19 @@ from condor_mesos.errors import DeposedError
 from condor_mesos.scheduler import events
 from condor_mesos.scheduler.vms import reconciler
 from condor_mesos.settings import Settings
+from tests.unit.fake_gangs import GangPool
 from tests.unit.fake_nova import FakeNova
-from tests.unit.fake_stack import ElasticLeader, ElasticPool, FakeHeat
+from tests.unit.fake_stack import ElasticLeader, FakeHeat
 from tests.unit.fakes import ALIVE, CrashError
 from tests.unit.test_model import often, pick, picks
 
-POOLS = {"cheap": {"flavor": "m1.medium", "max": 3, "cost": 1}, "dear": {"flavor": "m1.large", "max": 2, "cost": 9}}
+POOLS = {
+    "cheap": {"flavor": "m1.medium", "max": 3, "cost": 1},
+    "dear": {"flavor": "m1.large", "max": 2, "cost": 9, "zones": ["east", "west"]},
+}
 TIMERS = {"machine_idle_timeout": 5, "worker_idle_timeout": 2, "machine_join_timeout": 100, "spare_cores": 0}
 PLENTY = 10**9
+TIMERS |= {"worker_start_timeout": 40, "starvation_timeout": 20}
 TIMERS |= {"job_lease": 120, "cluster_document": "/node.json"}
 ticks, pools = st.sampled_from([8, 0, 1, 2, 4]), st.sets(st.sampled_from(sorted(POOLS)))
 on_heat = precondition(lambda self: isinstance(self.cloud, FakeHeat))
@@ -36,13 +41,24 @@ class Promises(RuleBasedStateMachine):
     def start(self, jobs, timeout, then):
         self.cloud, self.submitted, self.deposed = self.make_cloud(), 0, []
         self.cloud.timeout, self.budget, self.owed, self.up_since = timeout, PLENTY, 0, {}
-        self.pool = ElasticPool(Settings(pools=POOLS, budget=PLENTY, **TIMERS), self.cloud, self.cloud.running)
+        self.pool = GangPool(Settings(pools=POOLS, budget=PLENTY, **TIMERS), self.cloud, self.cloud.running)
         self.submit(jobs, 1, then)
 
     @rule(jobs=st.integers(1, 5), cpus=st.sampled_from([2, 1, 4]), then=ticks)
     def submit(self, jobs, cpus, then):
         self.pool.submit(jobs, cpus)
         self.submitted += jobs
+        self.wait(then)
+
+    @rule(sizes=st.lists(st.sampled_from([(3, 2), (2, 4), (5, 1), (2, 1)]), min_size=1, max_size=2), then=ticks)
+    def submit_gangs(self, sizes, then):
+        for members, cpus in sizes:
+            self.pool.submit_gang(members, cpus)
+        self.wait(then)
+
+    @rule(refusing=often, then=ticks)
+    def have_the_schedd_start_no_gang(self, refusing, then):
+        self.pool.refusing = refusing
         self.wait(then)
 
     @rule(index=picks, then=ticks)
@@ -195,12 +211,13 @@ class Promises(RuleBasedStateMachine):
             return
         cloud, pool.never_join = self.cloud, set()
         cloud.cores, cloud.no_capacity, cloud.refusing, cloud.down, cloud.next_call = 1000, set(), "", False, "answered"
-        cloud.undeletable, cloud.locked = False, set()
+        cloud.undeletable, cloud.locked, pool.refusing = False, set(), False
         self.budget = PLENTY
         self.remove_pools(POOLS, then=0)
         for _ in range(400):
             state = pool.zookeeper.state()
             left = (cloud.template, cloud.ports, state.memory.notes, state.departed, state.workers, pool.containers)
+            left += (pool.gangs,)
             if pool.finished == self.submitted and not any(left):
                 return
             pool.finish_on(*pool.vms)

@@ -78,7 +78,7 @@ def survey(
             continue  # Its container may have jobs that we cannot see.
         elif worker.retiring or worker.name in going:
             leaving.append(worker.reserved)
-        elif slot:
+        elif slot and not worker.gang:
             spare[worker.name] = worker
     free = agent.total.minus(total([agent.foreign, *(worker.reserved for worker in workers)]))
     soon = total([free, *leaving])
@@ -172,6 +172,11 @@ class AgentCapacity:
         for room in itertools.chain.from_iterable(self._usable.values()):
             if room.agent.id == agent_id:
                 room.workers_left = 0
+
+    def reserve(self, workers: int) -> None:
+        """Keep this many places under `max_workers` from all later launches of this pass."""
+        self._workers_left -= workers
+        self._places_soon -= workers
 
     def _release(self, worker: str) -> str:
         room = self._spare.pop(worker)

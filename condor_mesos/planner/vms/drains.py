@@ -56,7 +56,7 @@ def surplus(fleet: Fleet) -> Iterator[Decision]:
     Once the budget is spent, every VM is one too many.
     """
     yield Wake(budget.spent_at(fleet.snapshot.spending, fleet.settings, fleet.now))
-    turn = fleet.snapshot.timers.turn
+    turn, making_way = fleet.snapshot.timers.turn, fleet.snapshot.timers.making_way
     pools: defaultdict[str, list[Member]] = defaultdict(list)
     for one in fleet.members:
         if one.note.reason and (one.note.drain is not Drain.SURPLUS or one.note.removed):
@@ -67,6 +67,8 @@ def surplus(fleet: Fleet) -> Iterator[Decision]:
             yield drain(
                 one, Drain.SURPLUS, f"it makes way for a VM of pool {turn.pool}, for which jobs have long waited"
             )
+        elif gang := making_way.get(one.vm.name):
+            yield drain(one, Drain.SURPLUS, f"it makes way for the VMs of the parallel job {gang}")
         else:
             pools[one.vm.pool].append(one)
     elastic = fleet.settings.elastic_pools

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from condor_mesos.planner import reasons
 from condor_mesos.planner.actions import Order, Waiting
@@ -61,6 +61,7 @@ class Growth:
         self.crowded = False  # Jobs would get a VM if those of other pools went.
         self.workers = 0  # That the VMs on their way will get.
         self._coming: list[Room] = []  # One for each VM.
+        self._zones: list[str] = []  # Of each of those.
         self._coming_in: defaultdict[str, set[str]] = defaultdict(set)  # By pool, their zones.
         self._rooms: dict[str, Room] = {}  # Of those that were ordered before this pass, by name.
         self._to_learn: set[str] = set()  # The profiles whose first VM is to show their ad.
@@ -91,15 +92,20 @@ class Growth:
         """What keeps this pool from one more VM."""
         return self.limits.obstacle(next_vm, self._coming_in[next_vm.name])
 
-    def commit(self, next_vm: NextVm, reason: str) -> Room:
-        """Order one VM, of a pool that `why_not` has cleared."""
-        zone = self.limits.zone(next_vm, self._coming_in[next_vm.name])
+    def coming_to(self, next_vm: NextVm, zone: str) -> list[Room]:
+        rooms = zip(self._coming, self._zones, strict=True)
+        return [room for room, own in rooms if room.profile == next_vm.profile.key and own == zone]
+
+    def commit(self, next_vm: NextVm, reason: str, zone: str = "") -> Room:
+        """Order one VM, of a pool that `why_not` has cleared. With no `zone`, it goes to the best one."""
+        zone = zone or self.limits.zone(next_vm, self._coming_in[next_vm.name])
         self.orders.append(order := Order(next_vm.name, next_vm.spec, zone, next_vm.uses, reason))
         self.limits.use.add([order.vm("", self._fleet.now)])
         return self._expect(next_vm, zone)
 
     def _expect(self, next_vm: NextVm, zone: str) -> Room:
         self._coming.append(room := Room(next_vm.profile.key, NEW_HOST, next_vm.profile.total))
+        self._zones.append(zone)
         self._coming_in[next_vm.name].add(zone)
         return room
 
@@ -139,14 +145,14 @@ class Growth:
         why: Reason | None = reasons.NotJudgedYet()
         if judged:
             left, why = self._grow(fits, left, most_workers, reasons.are_waiting(ids, shape.idle))
-        booting = Waiting.of(ids, jobs - left, self._why_coming(fits))
+        booting = Waiting.of(ids, jobs - left, self.why_coming(fits))
         if not (left and why):
             return [booting]
         if isinstance(why, reasons.VmLimit):
             self.capped.append(shape)
         return [booting, Waiting.of(ids, left, why)]
 
-    def _why_coming(self, fits: Fits) -> Reason:
+    def why_coming(self, fits: Container[str]) -> Reason:
         """Which VM a job will get is not known, so a fault of any that fits is worth telling."""
         for name, fault in self._fleet.cloud.faults.items():
             if (room := self._rooms.get(name)) and room.profile in fits:

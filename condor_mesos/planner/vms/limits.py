@@ -1,9 +1,10 @@
 """What keeps a pool from one more VM. Every limit on VMs is checked in `Limits.obstacle`."""
 
 import functools
+import math
 from collections import Counter
-from collections.abc import Container
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field, replace
 
 from condor_mesos.planner import budget, reasons
 from condor_mesos.planner.reasons import Reason
@@ -37,6 +38,13 @@ class Use:
                 self.quota = self.quota.minus(vm.uses)
                 self.unconfirmed += not vm.error
 
+    def count(self, pool: str, uses: Quota, vms: int) -> None:
+        """Take the share of VMs that are not ordered yet, or with a negative number give theirs back."""
+        share = Quota._make(amount * vms for amount in uses)
+        self.pools[pool] += vms
+        self.cores += share.cores
+        self.quota, self.held = self.quota.minus(share), self.held.plus(share)
+
 
 class Limits:
     def __init__(self, fleet: Fleet) -> None:
@@ -68,6 +76,32 @@ class Limits:
         if shortage := self.shortage(name, next_vm.uses):
             return shortage
         return reasons.QuotaUnknown() if fleet.cloud.quota_error and self.use.unconfirmed else None
+
+    def most_vms(self, next_vm: NextVm) -> int:
+        """How many the pool could have if all other VMs were gone."""
+        quota, cap = self.use.quota.plus(self.use.held), self._fleet.settings.max_cores
+        bounds = [has / each for has, each in zip(quota, next_vm.uses, strict=True) if each]
+        return max(0, int(min(next_vm.pool.max, *bounds, math.inf if cap is None else cap / next_vm.uses.cores)))
+
+    def allowed_together(
+        self, next_vm: NextVm, zone: str, vms: int, gone: Iterable[Vm] = ()
+    ) -> tuple[int, Reason | None]:
+        """How many of these VMs one order may have, and what stops the next, once those that are `gone` have left.
+
+        A gang has no use for VMs that come one at a time, so its order counts as one.
+        """
+        backoff = self._fleet.failing_zones(next_vm).get(zone)
+        if vms and backoff and self._fleet.now < backoff.until:
+            return 0, reasons.PoolFailing(pool=next_vm.name, error=backoff.error)
+        trial = Limits(self._fleet)
+        trial.use = replace(self.use, pools=self.use.pools.copy(), zones=Counter())
+        for vm in gone:
+            trial.use.count(vm.pool, vm.uses, -1)
+        for allowed in range(vms):
+            if why := trial.obstacle(next_vm, ()):
+                return allowed, why
+            trial.use.count(next_vm.name, next_vm.uses, 1)
+        return vms, None
 
     def _unaffordable(self, next_vm: NextVm) -> Reason | None:
         """A VM that would have to drain before it has booted, or within its first billing period, is of no use."""

@@ -14,6 +14,7 @@ from condor_mesos.planner.snapshot import Agent, Cloud, Shape, Snapshot, Turn, V
 from condor_mesos.planner.vms import drains, removals, starvation
 from condor_mesos.planner.vms.decisions import Cordon, Decision, Probe, Retire, Timer, Uncordon, Wake
 from condor_mesos.planner.vms.fleet import Fleet
+from condor_mesos.planner.vms.gangs import GangVms
 from condor_mesos.planner.vms.growth import Growth
 from condor_mesos.planner.vms.spare import free_cores, spare_of
 from condor_mesos.planner.workers.serving import Pass, closed_agents, to_learn
@@ -40,13 +41,14 @@ class CloudPass(Pass):
         super().__init__(snapshot, fleet.settings, fleet.now)
         self.fleet, self.growth, self.spare_target, self._closed = fleet, Growth(fleet), spare_of(fleet), closed
         self.kept |= {worker.name for one in self.spare_target.empty_members(fleet) for worker in one.workers}
+        self.gang_vms = GangVms(fleet, self.growth)
         self.profiles |= {key: next_vm.profile for key, next_vm in self.growth.next_vms.items()}
 
     def run(self) -> Plan:
         plan, fleet, growth = self.plan, self.fleet, self.growth
         self.order_minimums()
         super().run()
-        if growth.capped:  # Jobs that wait now have the better use for the quota.
+        if growth.capped or plan.timers.making_way:  # Jobs that wait now have the better use for the quota.
             self.spare_target = self.spare_target._replace(wanted=0)
         if plan.missing_standing:
             plan.missing_standing = growth.order_standing(plan.missing_standing, self.agents.workers_left)
@@ -93,7 +95,7 @@ class CloudPass(Pass):
 
     def needed_hosts(self) -> set[str]:
         """Where this pass has put jobs."""
-        hosts = {launch.agent.hostname for launch in self.plan.launches}
+        hosts = {launch.agent.hostname for launch in self.plan.launches} | self.gang_hosts
         if agents := {agent_id for agent_id, _ in self.plan.wanted}:
             hosts.update(agent.hostname for agent in self.snapshot.agents if agent.id in agents)
         if workers := self.plan.needed | self.snapshot.just_needed:

@@ -14,6 +14,11 @@ def serving(snapshot: Snapshot, going: Collection[str]) -> Iterator[Worker]:
     return (one for one in snapshot.workers if one.phase in SERVING and one.name not in going)
 
 
+def ordinary(snapshot: Snapshot, going: Collection[str]) -> Iterator[Worker]:
+    """The serving workers that take any job. A gang's own stay for as long as it needs them."""
+    return (one for one in serving(snapshot, going) if not one.gang)
+
+
 def share_of(budget: str, whole: int) -> int:
     return max(1, whole * int(budget[:-1]) // 100) if budget.endswith("%") else int(budget)
 
@@ -43,7 +48,7 @@ def outdated(
     """Workers with old settings or past their age: the idle ones at once, the busy ones within the budget."""
     slots = snapshot.condor.slots
     reasons, oldest = [], now - settings.max_worker_age
-    for worker in serving(snapshot, going):
+    for worker in ordinary(snapshot, going):
         if worker.agent_id in profiles and worker.profile != profiles[worker.agent_id].key:
             reasons.append((worker, "the workers' settings have changed"))
         elif worker.launched_at < oldest and (slot := slots.get(worker.name)):
@@ -73,7 +78,7 @@ def idle(snapshot: Snapshot, settings: Settings, going: Collection[str], needed:
     view, chosen = snapshot.condor, {}
     empty = {name for name, slot in view.slots.items() if not slot.jobs}
     workers = (
-        [worker for worker in serving(snapshot, going) if worker.standing or worker.name in empty] if empty else []
+        [worker for worker in ordinary(snapshot, going) if worker.standing or worker.name in empty] if empty else []
     )
     surplus = sum(worker.standing for worker in workers) - settings.number_of_wn_instances
     # The negotiator may prefer a worker that we did not count on, so all get a moment more while it matches.

@@ -1,6 +1,7 @@
 """One pass: serve each shape from free slots, then from workers on their way, then from new ones."""
 
 import functools
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -8,6 +9,8 @@ from condor_mesos.planner import reasons
 from condor_mesos.planner.actions import Launch, Plan, Waiting
 from condor_mesos.planner.capacity.agents import AgentCapacity, Placement, Tier
 from condor_mesos.planner.capacity.slots import ComingSlots, FreeSlots
+from condor_mesos.planner.gangs.serving import Gangs
+from condor_mesos.planner.gangs.sites import NoVms
 from condor_mesos.planner.profile import Profile, profiles_of
 from condor_mesos.planner.reasons import Outlook, Reason, as_reason
 from condor_mesos.planner.resources import SMALLEST_JOB, Resources
@@ -70,6 +73,8 @@ class Pass:
         self.fair_share = FairShare()
         self.promised = Promised()
         self.kept = snapshot.just_needed  # Idle workers that are to stay.
+        self.gang_vms = NoVms()
+        self.gang_hosts: set[str] = set()  # Where gangs wait, or are to start.
         self.take_stock()
 
     def run(self) -> Plan:
@@ -84,9 +89,9 @@ class Pass:
     def take_stock(self) -> None:
         for worker in self.snapshot.workers:
             # An idle worker has shown its ad, and will be gone in a moment if it is retiring.
-            if (slot := self.view.slots.get(worker.name)) and not slot.jobs:
+            if (slot := self.view.slots.get(worker.name)) and not slot.jobs and not worker.gang:
                 self.expect_ad(worker.kind, worker.size)
-        for worker in retirement.serving(self.snapshot, self.plan.retirements):
+        for worker in retirement.ordinary(self.snapshot, self.plan.retirements):
             if worker.size.gpus or (worker.kind, False) not in self.expected_ads:
                 self.expect_ad(worker.kind, worker.size)
             if slot := self.view.slots.get(worker.name):
@@ -113,6 +118,8 @@ class Pass:
         """Emptying a machine can take hours, which one silent query must not undo. So the timers are carried over."""
         plan, snapshot = self.plan, self.snapshot
         plan.stalls, plan.timers.starved = dict(snapshot.stalls), dict(snapshot.timers.starved)
+        plan.timers.gangs = {gang: replace(note, admitted_at=math.inf) for gang, note in snapshot.timers.gangs.items()}
+        plan.timers.making_way = dict(snapshot.timers.making_way)
         if turn := starvation.present_turn(snapshot):
             plan.timers.turn = turn
             self.agents.close(turn.agent_id)
@@ -130,11 +137,16 @@ class Pass:
 
     def serve_queue(self) -> None:
         plan, snapshot, turn = self.plan, self.snapshot, starvation.present_turn(self.snapshot)
-        for shape in sorted(self.view.shapes, key=lambda one: self.rank(one, turn), reverse=True):
+        gangs, singles = Gangs(self), (one for one in self.view.shapes if not one.gang)
+        gangs.serve_early()
+        for shape in sorted(singles, key=lambda one: self.rank(one, turn), reverse=True):
             if turn and shape.key == turn.shape:
                 self.serve_first(shape, turn)
             else:
                 self.serve(shape)
+        gangs.serve_late()
+        gangs.write(plan)
+        self.gang_hosts = gangs.hosts
         timeout = self.settings.starvation_timeout
         write_review(starvation.review(self.fair_share.shapes, snapshot, timeout, self.now, self.clear_for), plan)
         if not snapshot.levers.scale_down_paused:

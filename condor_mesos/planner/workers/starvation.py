@@ -90,7 +90,7 @@ def would_hold(agent: Agent, profile: Profile, verdict: Verdict) -> bool:
 
 def crowds_out(request: Resources, worker: Worker, slot: Slot | None) -> bool:
     """Whether the end of one average job would still leave too little for the request."""
-    if not slot:
+    if not slot or worker.gang:
         return False
     average = Resources(*(amount / max(slot.jobs, 1) for amount in worker.size.minus(slot.free)))
     return not slot.free.plus(average).covers(request)

@@ -4,7 +4,7 @@ import contextlib
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import structlog
 
@@ -13,6 +13,7 @@ from condor_mesos.condor.tokens import Signer
 from condor_mesos.condor.watcher import CondorWatcher
 from condor_mesos.errors import DeposedError
 from condor_mesos.mesos.scheduler_driver import SchedulerDriver
+from condor_mesos.planner.actions import Admission
 from condor_mesos.report.records import Report
 from condor_mesos.scheduler import events
 from condor_mesos.scheduler.accounting.client import LedgerClient
@@ -24,6 +25,7 @@ from condor_mesos.scheduler.vms.agent_work import AgentWork
 from condor_mesos.scheduler.vms.cloud_work import CloudWork
 from condor_mesos.scheduler.vms.records import AgentCalls
 from condor_mesos.scheduler.vms.repeater import Repeater
+from condor_mesos.scheduler.workers.admissions import AdmissionWork
 from condor_mesos.scheduler.workers.agents import watch_agents
 from condor_mesos.scheduler.workers.framework import CondorScheduler, framework_info
 from condor_mesos.settings import Settings
@@ -83,6 +85,8 @@ class Term:
         ledger = LedgerWork(lambda: LedgerClient(self._core.settings, self._signer), self.post)
         self._ledger = Repeater[Delivery | None](ledger, None)
         self._mail = Repeater[Mail](MailWork(self.post), ((), ()))
+        admissions = AdmissionWork(settings.condor_collector, self._signer, self._check_lock)
+        self._admissions = Repeater[Sequence[Admission]](admissions, [])
         try:
             while keep_on():
                 self._pass()
@@ -90,7 +94,7 @@ class Term:
             self._core.finish()
         finally:
             self._stopped.set()
-            for work in (self._cloud, self._agents, self._ledger, self._mail):
+            for work in (self._cloud, self._agents, self._ledger, self._mail, self._admissions):
                 work.stop()
             self._unsubscribe()
             self._condor.stop()
@@ -103,6 +107,7 @@ class Term:
             self._condor.ask(self._core.question())
             self._cloud.ask(self._core.vms.desired(self._core.settings))
             self._agents.ask(self._core.vms.agent_calls(self._core.agents or ()))
+            self._admissions.ask(self.report.plan.admissions)
             self._ask_for_accounts()
         except DeposedError:
             raise

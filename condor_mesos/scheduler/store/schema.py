@@ -48,6 +48,8 @@ class Worker(BaseModel):
     retiring: bool = False
     sweeps: int = 0
     kept_for: Resources | None = None
+    gang: str = ""
+    gang_starts: int = 0
 
 
 class Note(BaseModel):

@@ -39,6 +39,8 @@ def launch(
         shared=tuple(settings.shared_volumes),
         accounts=f"{settings.shared_paths[0]}/{ACCOUNTS}" if settings.shares_files else "",
         containers=settings.container_jobs,
+        gang_address=offers.address(worker.agent_id) if worker.gang else "",
+        infiniband=worker.pool in settings.pools and settings.pools[worker.pool].vnic_type != "normal",
         environment=tuple(settings.worker_environment.items()),
     )
     named = worker.gpu_ids if offers.named_gpus(worker.agent_id) else ()

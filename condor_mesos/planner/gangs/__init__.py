@@ -1,0 +1,1 @@
+"""Parallel jobs, whose members start together or not at all."""
