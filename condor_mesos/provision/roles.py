@@ -36,6 +36,7 @@ PROGRAMS: dict[str, Callable[[Software], None]] = {
     "squid": software.install_squid,
     "the NFS client": software.install_nfs_client,
     "the NFS server": software.install_nfs_server,
+    "the storage tools": software.install_storage_tools,
     "the CephFS client": software.install_ceph_client,
     "Consul": software.install_consul,
     "Mesos": software.install_mesos,
@@ -76,7 +77,8 @@ def needs_of(role: Role, document: Document) -> list[str]:
         case "schedd":
             squid = ["squid"] if document.cvmfs.ams_use_local_squid else []
             for_users = [*(for_jobs if image else []), "`packages`"]
-            return [*member, "HTCondor", *for_users, *folders, *squid, *(["the NFS server"] if homes else [])]
+            for_volume = ["the storage tools", *(["the NFS server"] if homes else [])]
+            return [*member, "HTCondor", *for_users, *folders, *squid, *for_volume]
         case "balancer":
             return ["the command", "keepalived"]
 

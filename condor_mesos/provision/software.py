@@ -174,6 +174,10 @@ def install_nfs_server(_: Software) -> None:
     apt.install("nfs-kernel-server")
 
 
+def install_storage_tools(_: Software) -> None:
+    apt.install("acl", "quota")
+
+
 def install_ceph_client(_: Software) -> None:
     apt.install("ceph-common")
 
