@@ -7,7 +7,11 @@ file=$1 kept=$2
 # The pool's come first, so that they win over an account of the image with the same name or number.
 touch -r "$file" "$kept/stamp.$$"
 cat "$file" "$kept/passwd" >/etc/passwd.$$
-while IFS=: read -r name _ _ gid _; do echo "$name:x:$gid:"; done <"$file" | cat - "$kept/group" >/etc/group.$$
+{
+    while IFS=: read -r name _ _ gid _; do echo "$name:x:$gid:"; done <"$file"
+    [ ! -e "${file%/*}/.groups" ] || cat "${file%/*}/.groups"
+    cat "$kept/group"
+} >/etc/group.$$
 chmod 644 /etc/passwd.$$ /etc/group.$$
 mv /etc/passwd.$$ /etc/passwd
 mv /etc/group.$$ /etc/group
