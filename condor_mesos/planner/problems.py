@@ -14,6 +14,7 @@ class ProblemCode(StrEnum):
     CLOUD = auto()
     CREDENTIAL = auto()
     DISK_FULL = auto()
+    HOME_FULL = auto()
     MANY_SILENT = auto()
     IMAGE = auto()
     LEDGER = auto()
@@ -32,6 +33,9 @@ class ProblemCode(StrEnum):
     STALE = auto()
     STUCK = auto()
     UNREACHABLE = auto()
+    VOLUME_FULL = auto()
+    VOLUME_LIMITS = auto()
+    VOLUME_LOW = auto()
 
 
 class Problem(NamedTuple):
