@@ -273,7 +273,7 @@ variable "boot_timeout" {
 }
 
 variable "data_volume_size" {
-  description = "GB for the queue and the homes. It can grow, and the volume outlives the stack."
+  description = "GB for the queue, the homes and /project. It can grow, and the volume outlives the stack."
   type        = number
   default     = 50
   nullable    = false
@@ -296,6 +296,20 @@ variable "data_volume_id" {
     condition     = can(regex("^(?:([0-9a-f-]{36})?)$", var.data_volume_id))
     error_message = "data_volume_id is not valid. Give the volume's id, not its name."
   }
+}
+
+variable "home_quota" {
+  description = "The most that each user's home holds, such as 20 GB. Blank, any."
+  type        = string
+  default     = ""
+  nullable    = false
+}
+
+variable "project_folder" {
+  description = "Whether the data volume has /project, a folder in which every user may write."
+  type        = bool
+  default     = true
+  nullable    = false
 }
 
 variable "root_volume_size" {
@@ -740,6 +754,8 @@ locals {
     boot_timeout                  = var.boot_timeout
     data_volume_size              = var.data_volume_size
     data_volume_id                = var.data_volume_id
+    home_quota                    = var.home_quota
+    project_folder                = var.project_folder
     root_volume_size              = var.root_volume_size
     scratch_volume_size           = var.scratch_volume_size
     volume_zone                   = var.volume_zone

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from condor_mesos.errors import SettingsError
-from condor_mesos.node import certificate, scheduler
+from condor_mesos.node import certificate, scheduler, storage
 from condor_mesos.node.cvmfs import Cvmfs
 from condor_mesos.node.document import checked
 from condor_mesos.node.shares import Shares
@@ -138,13 +138,22 @@ def settings_of(values: Values, provider: str = "heat") -> Settings:
     return settings_file.validate(scheduler.chosen(own, values["settings"]) | {"vm_provider": provider})
 
 
+def check_project(values: Values, settings: Settings) -> None:
+    if values.get("project_folder") and storage.volumes_take_project(settings.worker_volumes):
+        raise SettingsError(
+            f"worker_volumes has a volume at {storage.PROJECT}, where the group's folder is. "
+            "Set project_folder to false, or give the volume another path."
+        )
+
+
 def faults(values: Values, provider: str = "heat") -> Iterator[str]:
     """What the nodes would refuse, found before any is made."""
     for check in (
-        lambda: settings_of(values, provider),
+        lambda: check_project(values, settings_of(values, provider)),
         lambda: checked(Cvmfs, {name: values[name] for name in Cvmfs.model_fields}),
         lambda: checked(Software, values | {"packages": []}),  # They are a setting too, and were checked as one.
         lambda: checked(Shares, values),
+        lambda: checked(storage.Storage, values),
         lambda: certificate.check(values["tls_certificate"]) if values["tls_certificate"] else None,
     ):
         try:

@@ -12,6 +12,7 @@ from condor_mesos.errors import SettingsError, SetupError
 from condor_mesos.node.cvmfs import Cvmfs
 from condor_mesos.node.shares import Shares
 from condor_mesos.node.sources import Software
+from condor_mesos.node.storage import Storage, takes_project
 from condor_mesos.settings import types as t
 from condor_mesos.settings.file import describe
 
@@ -68,6 +69,7 @@ class Document(BaseModel):
     software: Software = Software()
     cvmfs: Cvmfs = Cvmfs()
     shares: Shares = Shares()
+    storage: Storage = Storage()
     secrets: dict[str, SecretStr]
     settings: dict[str, Any] = Field({}, repr=False)  # Those that are parameters of their own.
     more_settings: dict[str, Any] = Field({}, repr=False)
@@ -95,6 +97,11 @@ class Document(BaseModel):
     @property
     def roles(self) -> tuple[Role, ...]:
         return ("master", "schedd") if self.role == "master" and self.network.compact else (self.role,)
+
+    @property
+    def has_project(self) -> bool:
+        """A /project that the operator mounts from elsewhere takes the place of ours."""
+        return self.storage.project_folder and not takes_project(self.shares.shared_mounts)
 
     def secret(self, name: str) -> str:
         return self.secrets[name].get_secret_value()

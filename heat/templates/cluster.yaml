@@ -15,7 +15,8 @@ parameter_groups:
                  number_of_loadbalancers, loadbalancer_flavor, availability_zone, availability_zones, anti_affinity,
                  tags, boot_timeout]
   - label: Volumes
-    parameters: [data_volume_size, data_volume_id, root_volume_size, scratch_volume_size, volume_zone]
+    parameters: [data_volume_size, data_volume_id, home_quota, project_folder, root_volume_size, scratch_volume_size,
+                 volume_zone]
   - label: Workers
     parameters: [cpu_x_wn, ram_x_wn, docker_cpu_x_wn, docker_ram_x_wn, number_of_wn_instances, max_workers,
                  worker_idle_timeout, job_lease, worker_image, settings]
@@ -175,7 +176,7 @@ parameters:
 
   data_volume_size:
     type: number
-    description: GB for the queue and the homes. It can grow, and the volume outlives the stack.
+    description: GB for the queue, the homes and /project. It can grow, and the volume outlives the stack.
     default: 50
     constraints: [range: {min: 1, max: 1000000}]
   data_volume_id:
@@ -185,6 +186,14 @@ parameters:
     tags: [fixed]
     immutable: true  # Only here, since Heat also takes a blank, or a number given as text, for a change.
     constraints: [{allowed_pattern: "([0-9a-f-]{36})?", description: "Give the volume's id, not its name."}]
+  home_quota:
+    type: string
+    description: The most that each user's home holds, such as 20 GB. Blank, any.
+    default: ""
+  project_folder:
+    type: boolean
+    description: Whether the data volume has /project, a folder in which every user may write.
+    default: true
   root_volume_size:
     type: number
     description: GB of a volume for each standing node to boot from. With 0, the flavor's disk. A pool has its own key.
@@ -706,6 +715,7 @@ resources:
           ams_repo_public_key_url: {get_param: ams_repo_public_key_url}
       role: master
       shares: &shares {shared_homes: {get_param: shared_homes}, shared_mounts: {get_param: shared_mounts}}
+      storage: &storage {home_quota: {get_param: home_quota}, project_folder: {get_param: project_folder}}
       secrets:
         zookeeper: {get_attr: [zookeeper_secret, value]}
         framework: {get_attr: [framework_secret, value]}
@@ -774,6 +784,7 @@ resources:
       <<: *common
       role: schedd
       shares: *shares
+      storage: *storage
       secrets:
         consul_member: {get_attr: [consul_member_secret, value]}
         signing: {get_attr: [signing_secret, value]}
