@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from condor_mesos.errors import SettingsError
-from condor_mesos.node import cvmfs, ports
+from condor_mesos.node import cvmfs, ports, storage
 from condor_mesos.node.document import FILE, Document
 from condor_mesos.settings import Settings
 from condor_mesos.settings import file as settings_file
@@ -37,11 +37,21 @@ def chosen(parameters: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, 
     return {**more, **{key: value for key, value in parameters.items() if value not in (None, "")}}
 
 
+def shared_values(document: Document) -> dict[str, Any]:
+    """Docker would start no worker that had two volumes at /project, so the operator's own wins."""
+    values = document.shares.settings()
+    if document.has_project and document.shares.shared_homes:
+        own = {key: value for key, value in document.more_settings.items() if key == "worker_volumes"}
+        if not storage.volumes_take_project(settings_file.validate(own).worker_volumes):
+            values["shared_folders"].append(storage.PROJECT_IN_WORKERS)
+    return values
+
+
 def schedd_values(document: Document) -> dict[str, Any]:
     """While a cluster is upgraded, its templates may name settings that this release lacks."""
     known = {key: value for key, value in document.settings.items() if key in Settings.model_fields}
     return chosen(known, document.more_settings) | {
-        **document.shares.settings(),
+        **shared_values(document),
         "condor_collector": f"{document.network.schedd}:{ports.CONDOR}",
         "condor_signing_key_file": SIGNING_KEY,
         "api_urls": [f"http://{master}:{ports.API}" for master in document.network.masters],
