@@ -57,3 +57,19 @@ tests:
           - {labels: '{alertname="CondorMesosProblem",job="condor-mesos",code="backoff"}', value: 1}
           - {labels: '{alertname="CondorMesosJobsCannotRun",job="condor-mesos",code="no_match"}', value: 1}
           - {labels: '{alertname="CondorMesosLeftPaused",job="condor-mesos"}', value: 1}
+
+  - name: Volumes that fill fast, stand at two thirds, are low, and are full
+    input_series:
+      - {series: 'condor_mesos_volume_free_bytes{job="fast",instance="a"}', values: 400-3x60}
+      - {series: 'condor_mesos_volume_used_bytes{job="fast",instance="a"}', values: 600+3x60}
+      - {series: 'condor_mesos_volume_free_bytes{job="steady",instance="a"}', values: 330x60}
+      - {series: 'condor_mesos_volume_used_bytes{job="steady",instance="a"}', values: 670x60}
+      - {series: 'condor_mesos_problems{job="low",instance="a",code="volume_low"}', values: 1x60}
+      - {series: 'condor_mesos_problems{job="full",instance="a",code="volume_full"}', values: 1x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="CondorMesosVolumeFilling",job="fast"}', value: 1}
+          - {labels: '{alertname="CondorMesosVolumeFilling",job="low"}', value: 1}
+          - {labels: '{alertname="CondorMesosVolumeFull",job="full"}', value: 1}

@@ -35,12 +35,31 @@ groups:
           description: The dashboard and `condor-mesos status` have the error.
 
       - alert: CondorMesosProblem
-        expr: max by (job, code) (condor_mesos_problems{code!~"stale|mesos|agents|negotiator|cloud"}) > 0
+        expr: max by (job, code) (condor_mesos_problems{code!~"stale|mesos|agents|negotiator|cloud|volume_low|volume_full"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: The pool {{ $labels.job }} has a lasting problem ({{ $labels.code }}).
           description: The dashboard and `condor-mesos status` say what to do.
+
+      - alert: CondorMesosVolumeFilling
+        expr: >-
+          max by (job) (condor_mesos_problems{code="volume_low"}) > 0
+          or max by (job) (predict_linear(condor_mesos_volume_free_bytes[1h], 4 * 3600) < 0
+          and condor_mesos_volume_free_bytes < condor_mesos_volume_used_bytes)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The data volume of {{ $labels.job }} is nearly full, or will be within four hours.
+          description: Have files deleted, or raise data_volume_size. `condor-mesos user list` shows who uses what.
+
+      - alert: CondorMesosVolumeFull
+        expr: max by (job) (condor_mesos_problems{code="volume_full"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Users of {{ $labels.job }} cannot write to the data volume.
+          description: Have files deleted, or raise data_volume_size. `condor-mesos status` says who is stopped.
 
       - alert: CondorMesosJobsCannotRun
         expr: max by (job, code) (condor_mesos_waiting_jobs{code=~"no_match|unclaimed"}) > 0

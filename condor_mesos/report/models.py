@@ -113,6 +113,17 @@ class Budget(TypedDict):
     summary: str
 
 
+class Volume(TypedDict):
+    """The data volume. What is free leaves out the room that is kept for the queue and the ledger."""
+
+    used_bytes: int
+    free_bytes: int
+    used_files: int
+    free_files: int
+    stale: Annotated[bool, Field(description="The schedd node has not answered lately.")]
+    summary: str
+
+
 class Status(TypedDict):
     leader: Leader
     at: Annotated[float, Field(description="When the last pass ran.")]
@@ -128,6 +139,7 @@ class Status(TypedDict):
     waiting: list[Waiting]
     problems: list[Problem]
     budget: Annotated[NotRequired[Budget], Field(description="If one is set, and the ledger has answered.")]
+    volume: Annotated[NotRequired[Volume], Field(description="In a cluster, once the ledger has answered.")]
 
 
 class Answer(TypedDict):

@@ -9,7 +9,7 @@ from condor_mesos.planner.phases import WorkerPhase
 from condor_mesos.planner.problems import Problem
 from condor_mesos.planner.problems import ProblemCode as Code
 from condor_mesos.planner.snapshot import VmNote
-from condor_mesos.report import budget
+from condor_mesos.report import budget, volume
 from condor_mesos.report.records import Report
 from condor_mesos.settings.units import count
 
@@ -25,6 +25,7 @@ def problems(report: Report) -> Iterator[Problem]:
     yield from of_setups(report)
     yield from of_credential(report)
     yield from of_accounts(report)
+    yield from volume.problems(report)
 
 
 def of_services(report: Report) -> Iterator[Problem]:

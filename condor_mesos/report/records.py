@@ -63,6 +63,33 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True)
+class UserFiles:
+    """What one user has on the data volume. Sizes are in bytes."""
+
+    name: str
+    used: int
+    files: int
+    home: int
+    home_full: bool
+    stopped: bool  # The volume has no more room for them.
+
+
+@dataclass(frozen=True)
+class VolumeUse:
+    """The data volume. Sizes are in bytes, and what is free leaves out the reserve of the queue and the ledger."""
+
+    used: int
+    free: int
+    files: int
+    free_files: int
+    critical: bool = False  # That reserve is nearly gone too.
+    home_quota: int = 0
+    users: tuple[UserFiles, ...] | None = None  # Unknown while the quotas are off.
+    quota_fault: str = ""
+    has_quotas: bool = True  # Its kernel could keep them.
+
+
+@dataclass(frozen=True)
 class Report:
     """What the leader knew and decided in one pass. It is immutable, so the API's threads may read it."""
 
@@ -78,3 +105,5 @@ class Report:
     boots: Mapping[str, Sequence[float]] = field(default_factory=dict)
     endings: Sequence[Ending] = ()
     missing: Sequence[str] = ()  # Fixed agents that Mesos has listed before, and no longer does.
+    volume: VolumeUse | None = None
+    volume_at: float = 0  # When it was last measured.

@@ -5,7 +5,7 @@ from collections import Counter
 from condor_mesos.planner.actions import Waiting
 from condor_mesos.planner.resources import NOTHING, Resources
 from condor_mesos.planner.snapshot import Agent, Snapshot, Vm, VmNote, Worker
-from condor_mesos.report import budget, models
+from condor_mesos.report import budget, models, volume
 from condor_mesos.report.models import MachineState
 from condor_mesos.report.problems import problems
 from condor_mesos.report.records import Report
@@ -54,6 +54,8 @@ def describe(report: Report) -> models.Status:
     }
     if figures := budget.describe(report):
         status["budget"] = figures
+    if room := volume.describe(report):
+        status["volume"] = room
     return status
 
 

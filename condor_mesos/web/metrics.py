@@ -42,6 +42,7 @@ class Scheduler(Collector):
             yield from of_scaling(status)
             yield from of_pools(status)
             yield from of_budget(status)
+            yield from of_volume(status)
             yield from of_usage(usage)
             if not status["jobs"]["stale"]:
                 yield from of_queue(status)
@@ -70,6 +71,14 @@ def of_budget(status: Status) -> Iterator[Metric]:
         yield gauge("budget", "The setting budget.", budget["total"])
         yield gauge("budget_spent", "What the servers have cost of it.", budget["spent"])
         yield gauge("budget_reserved", "What the standing servers need until budget_until.", budget["reserved"])
+
+
+def of_volume(status: Status) -> Iterator[Metric]:
+    if (volume := status.get("volume")) and not volume["stale"]:
+        yield gauge("volume_used_bytes", "What the data volume holds.", volume["used_bytes"])
+        yield gauge("volume_free_bytes", "What users can still write to it.", volume["free_bytes"])
+        yield gauge("volume_used_files", "The files and folders on the data volume.", volume["used_files"])
+        yield gauge("volume_free_files", "How many more of them users can make.", volume["free_files"])
 
 
 def of_queue(status: Mapping[str, Any]) -> Iterator[Metric]:

@@ -66,6 +66,8 @@ function draw() {
   if (slow.why) patch($("waiting"), lists.waiting(status, slow.why, limits));
   $("budget").hidden = !status.budget;
   if (status.budget) patch($("budget"), budget(status.budget, slow.days, status.at, $("plot").clientWidth));
+  $("volume").hidden = !status.volume;
+  if (status.volume) patch($("volume"), health.volume(status.volume));
   patch($("decisions"), lists.decisions(answers.events, limits));
   if (slow.users) patch($("usage"), lists.usage(slow.pools, slow.users, limits));
   for (const button of document.querySelectorAll("[data-lever]")) button.ariaDisabled = lost || button.dataset.spent ? "true" : null;

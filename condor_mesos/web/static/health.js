@@ -43,6 +43,10 @@ export function problems(status, limits) {
   return status.problems.length > 0 && paged("problems", status.problems, limits, (some) => html("ul", {}, some.map(item)));
 }
 
+export function volume({ stale, summary }) {
+  return [html("div", { class: "title" }, html("h2", {}, "Storage")), html("p", { class: stale && "warn" }, summary)];
+}
+
 export function figures({ jobs, workers, machines }) {
   const queue = (value) => (jobs.stale ? "unknown" : number(value));
   const shown = {
