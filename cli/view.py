@@ -86,8 +86,8 @@ def render(status: Json, trouble_first: bool = False) -> RenderableType:
         table("PROBLEM", ([problem["message"]] for problem in status["problems"])),
     ]
     headline = Text(plain(f"Leader: {status['leader']['name']}. {summary(status)}{paused}"))
-    if budget := status.get("budget"):
-        headline.append(plain(f"\n{budget['summary']}"))
+    for figures in filter(None, map(status.get, ("budget", "volume"))):
+        headline.append(plain(f"\n{figures['summary']}"))
     parts = [*parts[:-3:-1], *parts[:-2]] if trouble_first else parts
     return Group(headline, *itertools.chain(*parts))
 

@@ -192,9 +192,8 @@ class Core:
         snapshot, state = self._snapshot(now), self.state
         past = state.failures, self.journal.entries, state.boots, state.endings
         missing = sorted(state.machines - {one.hostname for one in snapshot.agents}) if snapshot.agents_known else ()
-        return Report(
-            self.settings, snapshot, self._plan, self._reading, errors, bool(self.driver), now, *past, missing
-        )
+        present = self.settings, snapshot, self._plan, self._reading, errors, bool(self.driver), now
+        return Report(*present, *past, missing, *self.accounts.volume)
 
     def _reuses_claims(self, now: float) -> bool:
         return now - self._contested_at > claims.CALM_SECONDS

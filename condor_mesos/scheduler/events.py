@@ -10,6 +10,7 @@ from condor_mesos.condor.messages import Reading, Silence
 from condor_mesos.mesos.drivers import SchedulerCalls
 from condor_mesos.mesos.subscription import Json
 from condor_mesos.planner.snapshot import Agent, AgentReport, Cloud
+from condor_mesos.report.records import VolumeUse
 from condor_mesos.scheduler.accounting.rows import Delivery, Receipt
 from condor_mesos.settings import Pool, Settings
 
@@ -153,6 +154,11 @@ class Undelivered:
 
 
 @dataclass(frozen=True)
+class VolumeMeasured:
+    volume: VolumeUse
+
+
+@dataclass(frozen=True)
 class Told:
     """These messages have reached the operator. `fault` says why any other has not."""
 
@@ -181,5 +187,6 @@ Event = (
     | NoCredential
     | Delivered
     | Undelivered
+    | VolumeMeasured
     | Told
 )

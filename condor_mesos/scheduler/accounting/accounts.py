@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from condor_mesos.cloud.provider import StandingServer
 from condor_mesos.planner.problems import Problem, ProblemCode
 from condor_mesos.report import budget
-from condor_mesos.report.records import Report
+from condor_mesos.report.records import Report, VolumeUse
 from condor_mesos.scheduler import events
 from condor_mesos.scheduler.accounting import books
 from condor_mesos.scheduler.accounting.notices import Notices
@@ -22,6 +22,7 @@ class Accounts:
         self._fresh_until, self._cloudless = 0.0, False
         self._ledger_fault, self._failing_since = "", 0.0
         self._own_mail_fault = self._ledgers_mail_fault = ""
+        self.volume: tuple[VolumeUse | None, float] = None, 0  # The last figures, and when they came.
 
     def handle(self, event: events.Event, now: float) -> None:
         match event:
@@ -37,6 +38,8 @@ class Accounts:
                 self._ledgers_mail_fault = receipt.mail_fault
             case events.Undelivered(error):
                 self._note_fault(error, now)
+            case events.VolumeMeasured(volume):
+                self.volume = volume, now
             case events.Told(keys, fault):
                 self._own_mail_fault = fault
                 for key in keys:

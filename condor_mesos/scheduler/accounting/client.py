@@ -7,12 +7,14 @@ from pydantic import TypeAdapter
 
 from condor_mesos.condor.tokens import Signer
 from condor_mesos.errors import ExpiredLinkError, QuestionError, UnavailableError, UnknownNameError
+from condor_mesos.report.records import VolumeUse
 from condor_mesos.scheduler.accounting.rows import Delivery, Receipt
 from condor_mesos.settings import Settings
 
 TIMEOUT = 12
 ERRORS = {400: QuestionError, 401: ExpiredLinkError, 404: UnknownNameError}
 DELIVERY, RECEIPT = TypeAdapter(Delivery), TypeAdapter(Receipt)
+VOLUME: TypeAdapter[VolumeUse | None] = TypeAdapter(VolumeUse | None)
 NO_LEDGER = "This pool has no ledger: a cluster and a local pool have one, and ledger_address names it."
 
 
@@ -22,6 +24,9 @@ class LedgerClient:
 
     def deliver(self, delivery: Delivery) -> Receipt:
         return RECEIPT.validate_python(self.ask("servers", DELIVERY.dump_python(delivery, mode="json")))
+
+    def volume(self) -> VolumeUse | None:
+        return VOLUME.validate_python(self.ask("volume", {}))
 
     def ask(self, topic: str, question: object) -> Any:
         if not self._address:

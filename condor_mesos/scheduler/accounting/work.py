@@ -1,5 +1,6 @@
 """The slow calls of the accounts, each on a thread of its own: to the ledger, and to the mail server and the chats."""
 
+import contextlib
 from collections.abc import Callable
 
 from condor_mesos.errors import CondorMesosError
@@ -24,6 +25,9 @@ class LedgerWork:
                 self._post(events.Delivered(delivery, self._ledger().deliver(delivery)))
             except CondorMesosError as error:
                 self._post(events.Undelivered(str(error)))
+            with contextlib.suppress(CondorMesosError):  # The last figures grow stale, and the status says so.
+                if volume := self._ledger().volume():
+                    self._post(events.VolumeMeasured(volume))
         return LEDGER_PAUSE
 
 
