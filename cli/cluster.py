@@ -5,8 +5,9 @@ import os
 import shlex
 import shutil
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
@@ -106,7 +107,7 @@ def add(
 @identity
 @options.as_json
 def list_users(stack: str, os_cloud: str | None, identity: Path | None, as_json: bool) -> None:
-    """Show the operator, the users, and those who were removed and whose files remain."""
+    """Show the operator, the users, and those who were removed, with what each has on the data volume."""
     from condor_mesos.node import document
     from condor_mesos.provision import members
 
@@ -115,7 +116,21 @@ def list_users(stack: str, os_cloud: str | None, identity: Path | None, as_json:
     if as_json:
         options.print_json({"users": found})
     else:
-        view.console().print(*view.table("NAME UID STATE KEYS HOME", (one.values() for one in found))[1:])
+        view.console().print(
+            *view.table("NAME UID STATE KEYS HOME IN_HOME QUOTA IN_PROJECT FILES", map(row, found))[1:]
+        )
+
+
+def row(user: Mapping[str, Any]) -> list[object]:
+    """A schedd node of an earlier release gives no figures."""
+    from condor_mesos.report.volume import size
+
+    sizes = (user.get(key) for key in ("home_bytes", "home_quota_bytes", "project_bytes"))
+    return [
+        *(user[key] for key in ("name", "uid", "state", "keys", "home")),
+        *("-" if amount is None else size(amount) for amount in sizes),
+        "-" if user.get("files") is None else f"{user['files']:,}",
+    ]
 
 
 @user.command(epilog="Example: condor-mesos user remove ada")

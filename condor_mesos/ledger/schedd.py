@@ -34,8 +34,8 @@ class Queue(NamedTuple):
 
 class Schedd:
     def __init__(self, settings: Settings, signer: Signer, folder: Path) -> None:
-        self._settings, self._signer, self._limits = settings, signer, folder / USER_LIMITS
-        self._applied: str | None = None
+        self._settings, self._signer, self._folder = settings, signer, folder
+        self._applied: dict[str, str] = {}
 
     def queue(self, told: Mapping[str, int] | None) -> Queue:
         """The running jobs, and with `told`, the held ones. That has the last hold of which each owner has heard.
@@ -66,14 +66,18 @@ class Schedd:
         )
         # It must be undefined with no job, or the schedd takes it for a constant and ignores it when it reuses a claim.
         rule = f"START_VANILLA_UNIVERSE = ($(START_VANILLA_UNIVERSE:true)) && JOB.ProcId >= 0 && ({over}) =!= true\n"
-        rule = rule if users else ""
-        if rule != self._applied and (rule or self._limits.exists()):
-            draft = self._limits.with_suffix(".new")
-            draft.write_text(rule)
+        self.configure(USER_LIMITS, rule if users else "")
+
+    def configure(self, name: str, text: str) -> None:
+        """Writes one of the files that the schedd's configuration includes, and has it read."""
+        file = self._folder / name
+        if text != self._applied.get(name) and (text or file.exists()):
+            draft = file.with_suffix(".new")
+            draft.write_text(text)
             draft.chmod(0o644)
-            draft.replace(self._limits)
+            draft.replace(file)
             self._run("condor_reconfig", "-schedd")
-        self._applied = rule
+        self._applied[name] = text
 
     def _run(self, program: str, *arguments: str) -> str:
         settings = self._settings

@@ -17,7 +17,7 @@ from condor_mesos.errors import CondorMesosError, QuestionError, UnknownNameErro
 from condor_mesos.ledger import efficiency, usage
 from condor_mesos.ledger.service import Ledger
 from condor_mesos.report import models
-from condor_mesos.scheduler.accounting.client import DELIVERY, ERRORS, RECEIPT
+from condor_mesos.scheduler.accounting.client import DELIVERY, ERRORS, RECEIPT, VOLUME
 from condor_mesos.settings.units import DAY, EPOCH, parse_day, parse_duration, start_of
 
 RECENT_DAYS = 30
@@ -37,6 +37,11 @@ def create_app(ledger: Ledger) -> flask.Flask:
     @app.post("/servers")
     def servers() -> Any:
         return RECEIPT.dump_python(ledger.receive(DELIVERY.validate_json(flask.request.get_data())), mode="json")
+
+    @app.post("/volume")
+    def volume() -> Any:
+        """Apart from the receipt, which a full volume could prevent."""
+        return flask.jsonify(VOLUME.dump_python(ledger.volume.measure() if ledger.volume else None, mode="json"))
 
     @app.post(f"/<any({', '.join(answers)}):topic>")
     def answer(topic: str) -> Any:

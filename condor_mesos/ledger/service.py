@@ -1,4 +1,4 @@
-"""The ledger's own work, on three threads: taking in HTCondor's records, following the queue, and sending messages."""
+"""The ledger's own work, each on a thread: HTCondor's records, the queue, the messages and the data volume."""
 
 import sqlite3
 import time
@@ -16,19 +16,23 @@ from condor_mesos.ledger.intake import Intake
 from condor_mesos.ledger.links import Links
 from condor_mesos.ledger.mail import Postman
 from condor_mesos.ledger.schedd import Queue, Schedd
+from condor_mesos.ledger.volume import RULES, Volume, submit_rules
 from condor_mesos.planner.problems import ProblemCode
 from condor_mesos.scheduler.accounting.rows import Delivery, Receipt, Terms
 from condor_mesos.settings import Settings
 from condor_mesos.web.client import Client
 
-INTAKE_PAUSE, QUEUE_PAUSE, MAIL_PAUSE, RETRY_PAUSE = 1, 10, 20, 3
+INTAKE_PAUSE, QUEUE_PAUSE, MAIL_PAUSE, VOLUME_PAUSE, RETRY_PAUSE = 1, 10, 20, 5, 3
 QUEUE_SHARE = 0.02  # Of the schedd's time, at most.
 
 log = structlog.get_logger()
 
 
 class Ledger:
-    def __init__(self, settings: Callable[[], Settings], folder: Path, homes: Path) -> None:
+    def __init__(
+        self, settings: Callable[[], Settings], folder: Path, homes: Path, volume: Volume | None = None
+    ) -> None:
+        self.volume = volume
         self.settings, self.database = settings, Database(folder / "ledger.sqlite")
         self.signer = Signer(Path(settings().condor_signing_key_file), settings().condor_trust_domain)
         self.links = Links(self.signer.secret_for("links"), homes)
@@ -92,6 +96,17 @@ class Ledger:
             queue, led = self._last, self._is_led()
             self._postman.deliver(settings, self._patience(), queue.held, queue.at, led)
         return min(MAIL_PAUSE, self._patience() / 2)
+
+    def limit_users(self) -> float:
+        if self.volume:
+            self.volume.set_limits()
+        return VOLUME_PAUSE
+
+    def warn_submitters(self) -> float:
+        """Apart from the limits, which must not wait for a schedd that is stalled."""
+        if self.volume:
+            self._schedd.configure(RULES, submit_rules(self.volume.measure()))
+        return VOLUME_PAUSE
 
     def _patience(self) -> float:
         return max(1, (self.terms or self.settings()).notify_after)

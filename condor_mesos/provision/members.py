@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from condor_mesos.condor.tokens import Signer
 from condor_mesos.errors import SetupError
-from condor_mesos.provision import host, master, roles, schedd, users
+from condor_mesos.provision import host, master, roles, schedd, storage, users
 
 # Factories, jobs that have not started, and those that run on the schedd node. One on a worker may finish.
 STOPPABLE = "ProcId is undefined || JobStatus == 1 || (JobStatus == 2 && member(JobUniverse, {7, 12}))"
@@ -40,6 +40,7 @@ def add(name: str, keys: list[str]) -> Welcome:
 def listing() -> list[dict[str, object]]:
     operator = roles.read_document("schedd").admin_user
     own = users.User(uid=pwd.getpwnam(operator).pw_uid, keys=(users.KEYS / operator).read_text().splitlines())
+    uses = storage.uses()
     return [
         {
             "name": name,
@@ -47,6 +48,7 @@ def listing() -> list[dict[str, object]]:
             "state": "operator" if user is own else "removed" if user.removed else "active",
             "keys": len(user.keys),
             "home": pwd.getpwnam(name).pw_dir,
+            **storage.use_of(pwd.getpwnam(name), *uses),
         }
         for name, user in ({operator: own} | users.Registry.read().users).items()
     ]

@@ -24,6 +24,7 @@ from condor_mesos.provision import (
     sealing,
     shares,
     software,
+    storage,
 )
 
 PROGRAMS: dict[str, Callable[[Software], None]] = {
@@ -133,7 +134,9 @@ def steps_of(role: Role, document: Document) -> list[Step]:
                 firewall,
                 *member,
                 ("mount the data volume", schedd.mount_volume),
+                ("keep room for the queue", storage.keep_reserve),
                 ("open the logins", schedd.open_logins),
+                ("open /project", storage.open_project),
                 ("share the homes", shares.export_homes),
                 ("set up squid", cvmfs.run_squid),
                 *software_area,

@@ -5,10 +5,11 @@ import socket
 import sys
 from pathlib import Path
 
+from condor_mesos.ledger.volume import RULES
 from condor_mesos.node import condor, ports, scheduler
 from condor_mesos.node.document import Document
 from condor_mesos.node.templating import render
-from condor_mesos.provision import disks, host, master, network, shares, software, systemd, users
+from condor_mesos.provision import disks, host, master, network, shares, software, storage, systemd, users
 from condor_mesos.provision.systemd import Service
 from condor_mesos.provision.users import HOMES, KEYS, VOLUME
 from condor_mesos.settings.file import NODE_SETTINGS
@@ -56,6 +57,8 @@ def start_ledger(document: Document) -> None:
     """Another release has another path, and so restarts it."""
     python = software.program("condor-mesos").resolve().with_name("python")
     command = [python, "-P", "-m", "condor_mesos.ledger", NODE_SETTINGS, LEDGER, HOMES]
+    if storage.device_of(document):
+        command += [VOLUME, str(document.storage.home_quota or 0)]
     unit = {**network.BEHIND_FIREWALL, "RequiresMountsFor": f"{VOLUME} /home"}
     systemd.start(Service("condor-mesos-ledger", command, unit=unit))
 
@@ -80,6 +83,7 @@ def start_condor(document: Document) -> None:
     config += render(
         "condor_node.conf", release=program.parent.parent, spool=SPOOL, network=document.network, revoked=revoked
     )
+    config += f"\ninclude ifexist : {LEDGER / RULES}\n"
     file = host.write("/etc/condor/condor_config", config)
     patience = math.ceil(master.settings().job_lease / 4)
     service = {
@@ -95,6 +99,7 @@ def start_condor(document: Document) -> None:
         "TasksMax": "infinity",
     }
     unit = {**network.BEHIND_FIREWALL, "RequiresMountsFor": f"{VOLUME} /home", "AssertPathIsDirectory": SPOOL}
+    unit["After"] = f"{unit['After']} {storage.PROJECT_UNIT}"
     systemd.start(Service("condor", [program, "-f"], [file], reloads=True, unit=unit, service=service))
 
     def takes_jobs() -> bool:

@@ -18,6 +18,9 @@ VOLUME = Path("/srv/pool")
 HOMES, REGISTRY = VOLUME / "home", VOLUME / "users.json"
 KEYS = Path("/etc/ssh/authorized_keys.d")
 FIRST_UID = 20_000  # Above the image's accounts, and below the workers'.
+# Every user is in this group. No user can have its name, which has a dot.
+COMMON_GROUP, COMMON_GID = "pool.users", FIRST_UID - 1
+GROUPS = ".groups"  # Beside the list of accounts, where the workers' accounts.sh looks for it.
 MAX_KEYS_BYTES = 64 * 1024
 # Heat cannot read this, so the template repeats it for `admin_user`, and a test keeps the two the same.
 NAME = re.compile(r"(?!(worker-.*|slot1_.*|framework|condor|condor_mesos|consul|root|nobody)$)[a-z][a-z0-9_-]{0,31}")
@@ -96,9 +99,17 @@ def apply(registry: Registry, operator: str) -> None:
     host.write_secret(REGISTRY, registry.model_dump_json(indent=2))
     for name, user in registry.users.items():
         make_account(name, user)
+    make_common_group([operator, *registry.users])  # First, since workers read both when the accounts change.
     accounts = map(pwd.getpwnam, [operator, *registry.users])
     lines = (f"{one.pw_name}:x:{one.pw_uid}:{one.pw_gid}::{one.pw_dir}:/bin/bash\n" for one in accounts)
     host.write(HOMES / ACCOUNTS, "".join(lines))
+
+
+def make_common_group(names: list[str]) -> None:
+    if not host.succeeds("getent", "group", COMMON_GROUP):
+        host.run("groupadd", f"--gid={COMMON_GID}", COMMON_GROUP)
+    host.run("gpasswd", f"--members={','.join(names)}", COMMON_GROUP)
+    host.write(HOMES / GROUPS, f"{COMMON_GROUP}:x:{COMMON_GID}:{','.join(names)}\n")
 
 
 def make_account(name: str, user: User) -> None:
