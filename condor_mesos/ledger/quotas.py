@@ -60,6 +60,7 @@ def turn_on(volume: Path) -> None:
     """Counts every file afresh, which also mends what a crash has left. The volume stays mounted and writable."""
     attempt("quotaoff", "--user", "--group", volume)  # One of the two may be on.
     run("mount", "--options=remount,usrquota,grpquota", volume)
+    run("sync", "--file-system", volume)  # The count misses what has no place on the disk yet.
     run("quotacheck", "--user", "--group", "--create-files", "--no-remount", "--format=vfsv1", volume)
     run("quotaon", "--user", "--group", "--format=vfsv1", volume)
 

@@ -170,6 +170,14 @@ def test_held_jobs_do_not_read_as_an_empty_queue(serve, visit):
     expect(visit(serve(create_app(daemon))).locator("#waiting")).to_contain_text("3 jobs are held.")
 
 
+def test_a_filling_volume_is_shown_and_then_that_its_state_is_unknown(serve, visit):
+    page = visit(serve(create_app(daemon := fake_daemon.filling())))
+    expect(page.locator("#volume")).to_have_text("StorageThe data volume is 97% full, with 1 GB free.")
+    expect(page.locator("#problems")).to_contain_text("volume_low")
+    daemon.report = replace(daemon.report, volume_at=0)
+    expect(page.locator("#volume .warn")).to_contain_text("unknown")
+
+
 def test_names_with_markup_stay_text(serve, visit):
     daemon, name = FakeDaemon(), f"{MARKUP}/?#%"
     agent = builders.agent(name, pool=name)

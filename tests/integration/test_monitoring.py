@@ -40,7 +40,9 @@ def promtool():
     return component.folder / "usr/bin/promtool"
 
 
-@pytest.mark.parametrize("scene", [fake_daemon.busy, fake_daemon.failing, lambda: fake_daemon.FakeDaemon(leads=False)])
+@pytest.mark.parametrize(
+    "scene", [fake_daemon.busy, fake_daemon.failing, fake_daemon.filling, lambda: fake_daemon.FakeDaemon(leads=False)]
+)
 def test_promtool_accepts_the_metrics(promtool, scene):
     text = api.create_app(scene()).test_client().get("/metrics", auth=fake_daemon.LOGIN).text
     assert "condor_mesos_leader" in text

@@ -23,7 +23,7 @@ from condor_mesos.planner.snapshot import (
 )
 from condor_mesos.planner.vms.pools import next_vms_of, spec_of
 from condor_mesos.report import accounts, status, why
-from condor_mesos.report.records import Entry, Sample, Usage
+from condor_mesos.report.records import Entry, Sample, Usage, VolumeUse
 from condor_mesos.scheduler import levers
 from condor_mesos.scheduler.accounting.client import NO_LEDGER
 from condor_mesos.scheduler.store.state import StoredState
@@ -136,6 +136,13 @@ def with_a_past(daemon):
         daemon.entries.append(Entry(number, now - 7000 / number, "launch", worker["name"], message))
     used = {"default": {"ada": 1210.4, "grace": 402.0}, "large": {"ada": 3391.7, "emmy": 2260.2, "grace": 96.5}}
     daemon.used = Usage(now - 9 * 86400, used, {"default": 1843.6, "large": 731.9})
+    return daemon
+
+
+def filling():
+    """A cluster whose data volume is nearly full."""
+    daemon = FakeDaemon()
+    daemon.report = replace(daemon.report, volume=VolumeUse(45 * 2**30, 2**30, 80_000, 3_000_000), volume_at=NOW)
     return daemon
 
 

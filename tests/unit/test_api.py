@@ -165,7 +165,7 @@ def test_no_label_grows_with_the_users_or_the_workers():
 def test_the_alerts_the_grafana_dashboard_and_the_guide_name_only_metrics_that_exist(pytestconfig):
     exposed = {
         sample.name
-        for scene in (fake_daemon.busy, fake_daemon.failing)
+        for scene in (fake_daemon.busy, fake_daemon.failing, fake_daemon.filling)
         for family in metrics.registry(scene()).collect()
         for sample in family.samples
     }
