@@ -43,13 +43,14 @@ class Volume:
         if time.monotonic() < self._retry_at:
             return
         try:
-            if self._users is None and not quotas.are_on(self._path):
+            if not quotas.are_on(self._path):  # While they are off, setquota succeeds and nothing holds.
                 self._turn_on()
             self._users, self._fault = self._follow(numbers(self._homes)), ""
         except UnavailableError as error:
             self._users, self._fault = None, str(error)
 
     def _turn_on(self) -> None:
+        self._users = None
         self._retry_at, self._supported = time.monotonic() + RETRY_SECONDS, quotas.supported()
         if not self._supported:
             raise UnavailableError(quotas.NO_MODULE)

@@ -43,6 +43,8 @@ def describe(report: Report) -> models.Volume | None:
         sentences.append(f"At {NEAR_QUOTA:.0%} or more of home_quota: {listed(near)}")
     if not use.has_quotas:
         sentences.append("Its kernel has no quotas, so one user can take all the room that users have")
+    elif use.users is None and not use.quota_fault:
+        sentences.append("Users' files are being counted, and their limits hold once that is done")
     if stale:
         sentences.insert(0, "The data volume's state is unknown, and these are its last figures")
     return {

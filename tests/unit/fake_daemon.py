@@ -142,7 +142,8 @@ def with_a_past(daemon):
 def filling():
     """A cluster whose data volume is nearly full."""
     daemon = FakeDaemon()
-    daemon.report = replace(daemon.report, volume=VolumeUse(45 * 2**30, 2**30, 80_000, 3_000_000), volume_at=NOW)
+    volume = VolumeUse(45 * 2**30, 2**30, 80_000, 3_000_000, users=())
+    daemon.report = replace(daemon.report, volume=volume, volume_at=NOW)
     return daemon
 
 

@@ -148,6 +148,7 @@ def status_of(use, age=0):
         (ROOMY, [], "40% full, with 60 GB free"),
         (replace(ROOMY, home_quota=GIB + 50 * MIB), [], "of home_quota: ada, bob."),
         (replace(ROOMY, home_quota=GIB, users=(replace(BOB, home_full=True),)), ["home_full"], "of 1 GB: bob."),
+        (replace(ROOMY, users=None), [], "being counted"),
         (LOW, ["volume_low"], "ada has the most: 30 GB"),
         (replace(ROOMY, free_files=500), ["volume_low"], "room for 500 more. bob has the most"),
         (replace(LOW, users=(replace(ADA, stopped=True), BOB)), ["volume_low", "volume_full"], "room for ada, whose"),
