@@ -65,6 +65,13 @@ def two_users_jobs_on_one_worker_have_their_own_homes_and_not_each_others(site, 
     assert len(site.status()["workers"]) == 1
 
 
+def two_users_jobs_edit_one_file_in_the_project_folder(site, people):
+    for name, login in people.items():
+        site.submit("sign", f"umask 077; echo {name} >>/project/names; cat /project/names", **login)
+        signed = site.result("sign", **login)
+    assert signed.split() == output(site.ssh("cat /project/names")).split() == ["ada", "bob"]
+
+
 def a_user_asks_why_with_no_set_up(site, people, silent):
     job = site.submit("large", "true", "request_cpus = 999", **people["bob"])
     wait_for(lambda: "999" in site.ssh(f"condor-mesos why {job}", **people["bob"]).stdout, interval=1)
@@ -192,6 +199,7 @@ def a_shared_folder_gets_another_source_on_the_schedd_node_and_for_new_jobs(site
 def test_a_group_uses_a_small_cluster(story):
     story(
         two_users_jobs_on_one_worker_have_their_own_homes_and_not_each_others,
+        two_users_jobs_edit_one_file_in_the_project_folder,
         a_user_asks_why_with_no_set_up,
         a_user_sees_the_groups_usage_and_through_their_link_only_their_own_jobs,
         a_user_can_neither_choose_their_jobs_account_nor_lift_their_cap,

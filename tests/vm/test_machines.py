@@ -11,9 +11,11 @@ import pytest
 from tests import programs
 from tests.cluster.site import BOOTED, SMALLEST, Site, output
 from tests.harness import wait_for
+from tests.vm import storage
+from tests.vm.asking import DATA, PATIENCE, ending, shell, wait_in
 
-PATIENCE, MENDED_WITHIN = 900, 60
-DATA, SCRATCH = "/srv/pool", "/var/lib/condor-mesos/scratch"
+MENDED_WITHIN = 60
+SCRATCH = "/var/lib/condor-mesos/scratch"
 DATA_GIB, GROWN_GIB = 2, 4
 
 
@@ -26,6 +28,7 @@ def site(cloud, tmp_path_factory):
         schedd_flavor="m1.small",
         slave_flavor="m1.medium",
         data_volume_size=DATA_GIB,
+        home_quota=f"{storage.QUOTA_MIB} MB",
         scratch_volume_size=10,
         number_of_wn_instances=1,
         cvmfs_repositories=[],
@@ -39,14 +42,9 @@ def ada(site):
     return site.add_user("ada")
 
 
-def shell(node, script):
-    return output(node.run("sh", "-ec", script))
-
-
-def wait_in(node, condition, timeout=PATIENCE):
-    """Waits for a shell condition, in one login."""
-    result = node.run("timeout", timeout, "sh", "-c", f"until {condition}; do sleep 2; done")
-    assert result.returncode == 0, f"Not true in {timeout} s: {condition}\n{result.stdout}{result.stderr}"
+@pytest.fixture(scope="module")
+def grace(site):
+    return site.add_user("grace")
 
 
 def disk_at(node, folder):
@@ -111,14 +109,6 @@ def a_job_is_confined_by_apparmor_and_a_cgroup_and_writes_to_its_home_over_nfs(s
     assert shell(site.node("schedd"), f"cd {DATA}/home/ada; stat --format=%U mine; cat mine") == "ada\nwritten"
 
 
-def ending(site, job):
-    """Its status, exit code, starts and last hold code, once it is held or has left the queue."""
-    script = f"""while condor_q {job} -af JobStatus | grep -qx '[1246]'; do sleep 5; done
-        ask='{job} -af JobStatus ExitCode NumJobStarts HoldReasonCode?:LastHoldReasonCode'
-        until condor_q $ask | grep . || condor_history -limit 1 $ask | grep .; do sleep 2; done"""
-    return output(site.ssh(script))
-
-
 def shared_pages_count_once_and_a_job_over_its_memory_is_released_by_its_own_rule(site, ada):
     site.submit("forks", programs.forks(300, children=8, seconds=20), "request_memory = 1 GB", **ada)
     rules = (f"{name} = {value}" for name, value in programs.GROWING_REQUEST.items())
@@ -175,7 +165,7 @@ def deploy_grows_the_data_volume_while_it_is_mounted(site):
     mounted_at = "systemctl show --value --property=ActiveEnterTimestamp srv-pool.mount"
     before = shell(schedd, mounted_at)
     assert disk_at(schedd, DATA) == ("ext4", serial, DATA_GIB)
-    site.set(data_volume_size=GROWN_GIB)
+    site.set(data_volume_size=GROWN_GIB, home_quota=f"{storage.RAISED_QUOTA_MIB} MB")
     output(site.deploy())
     assert disk_at(schedd, DATA) == ("ext4", serial, GROWN_GIB)
     assert shell(schedd, mounted_at) == before
@@ -248,8 +238,15 @@ def test_the_life_of_a_stack_of_virtual_machines(story):
         only_the_job_that_fills_shared_memory_is_held_and_its_file_goes,
         two_jobs_share_a_core_equally_and_leave_no_process_and_mpirun_binds_none,
         a_job_can_neither_leave_its_cgroup_nor_raise_a_limit_nor_pass_its_disk,
+        storage.two_users_edit_one_file_in_project_from_jobs,
+        storage.a_user_at_their_quota_is_told_and_stops_nobody_else,
+        storage.a_user_who_makes_files_without_end_leaves_some_to_the_others,
+        storage.the_status_warns_before_one_user_fills_the_volume_and_the_other_works_on,
+        storage.the_queue_and_the_ledger_work_on_when_no_user_can_write,
         deploy_grows_the_data_volume_while_it_is_mounted,
+        storage.a_larger_volume_and_quota_end_the_problems,
         a_job_outlasts_a_reboot_of_the_schedd_node_whose_data_volume_comes_late,
+        storage.the_folder_the_quota_and_the_reserve_outlast_a_reboot,
         an_agent_whose_scratch_volume_comes_late_after_a_reboot_rejoins_and_runs_a_job,
         a_job_in_its_own_image_has_the_same_limits,
     )
