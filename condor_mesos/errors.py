@@ -83,3 +83,7 @@ class QuestionError(CondorMesosError):
 
 class ExpiredLinkError(CondorMesosError):
     """A personal link is damaged or has ended."""
+
+
+class NotebookError(CondorMesosError):
+    """A notebook cannot be started or stopped as asked."""
