@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from condor_mesos.cli import accounts, cluster, config, explain, node, operate, run, s3_keys, view
+from condor_mesos.cli import accounts, cluster, config, explain, node, notebook, operate, run, s3_keys, view
 from condor_mesos.errors import CondorMesosError
 
 NOT_ON_NODES = "This does not run on a cluster's nodes. Install condor-mesos on your own machine, and run it there."
@@ -60,6 +60,7 @@ def off_nodes(module: str, *names: str) -> list[click.Command]:
         accounts.report,
         accounts.link,
         s3_keys.s3_keys,
+        notebook.notebook,
         explain.events,
         explain.logs,
         operate.drain,
