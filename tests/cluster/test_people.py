@@ -1,4 +1,4 @@
-"""A small cluster in its group's hands: homes, sessions, a member who leaves, and a release that is taken back."""
+"""A small cluster in its group's hands: homes, sessions, a notebook, a member who leaves, and a release taken back."""
 
 import json
 import re
@@ -8,11 +8,21 @@ import time
 import pytest
 import requests
 
+from tests import browser, notebooks
 from tests.cluster import accounts, releases
+from tests.cluster.rig.plane.layout import ADDRESS
 from tests.cluster.site import BOOTED, SMALLEST, output, refusal
 from tests.harness import wait_for
+from tests.listeners import free_port
 
 NODES = ("agent-0", "schedd", "master-0")
+
+
+@pytest.fixture(scope="module")
+def channel():
+    """The test names it, so it is fetched before the test enters the cloud, which has no route out."""
+    browser.program()
+    return notebooks.channel()
 
 
 @pytest.fixture(scope="module")
@@ -108,6 +118,32 @@ def the_operators_own_configuration_is_in_force(site):
     assert "MAX_JOBS_PER_SUBMISSION" in site.ssh("condor_submit /dev/null executable=/bin/true -queue 8").stderr
 
 
+def chromium_runs_a_cell_in_a_users_notebook_and_another_user_is_refused(site, people, channel):
+    ada, bob = people["ada"], people["bob"]
+    example = (notebooks.EXAMPLE / "where.ipynb").read_text()
+    output(site.run(*site.login(**ada), "mkdir notebook; cat >notebook/where.ipynb", input=example))
+    with notebooks.mirror(channel, ADDRESS) as condarc:
+        start = f"echo '{condarc}' >.condarc; condor-mesos notebook --memory 1 GB --port {free_port()}"
+        ssh, url = notebooks.lines(output(site.ssh(start, **ada)))
+    keys = [word for word in site.login(**ada) if word.startswith(("-F", "-o", "-i"))]
+    with notebooks.tunnel([*ssh, *keys], url), browser.chromium() as chromium:
+        (worker,) = site.status()["workers"]
+        printed = notebooks.run_example(chromium, url)[1]
+        assert printed == f'This cell ran on the worker "{worker["name"]}", with 1024 MiB. Cores: 1.'
+
+        place = ssh[ssh.index("-L") + 1].split(":", 2)[2]
+        status = f"curl -s -o /dev/null -w '%{{http_code}}' -H 'Host: localhost' http://{place}/api/contents"
+        assert output(site.ssh(status, **bob)) == "403"
+        assert "Permission denied" in site.ssh("cat ~ada/.condor-mesos/notebooks/notebook/address.json", **bob).stderr
+        seen = output(
+            site.ssh("condor_q -allusers -long; condor_status -long; ps axeww; cat /var/log/condor/*Log", **bob)
+        )
+        assert "CondorMesosNotebook" in seen and url.rpartition("=")[2] not in seen
+        assert "no notebook" in output(site.ssh("condor-mesos notebook --stop", **bob))
+        assert notebooks.call(url, "api/contents").ok
+    assert "Stopped job" in output(site.ssh("condor-mesos notebook --stop", **ada))
+
+
 def a_removed_users_login_and_token_stop_at_once_and_their_files_stay(site, people):
     def token_works(file):
         variables = "_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS=IDTOKENS _CONDOR_SEC_TOKEN_DIRECTORY=$PWD/tokens"
@@ -196,7 +232,7 @@ def a_shared_folder_gets_another_source_on_the_schedd_node_and_for_new_jobs(site
 
 @pytest.mark.filterwarnings("ignore:Unverified HTTPS")
 @pytest.mark.timeout(1500)
-def test_a_group_uses_a_small_cluster(story):
+def test_a_group_uses_a_small_cluster(channel, story):
     story(
         two_users_jobs_on_one_worker_have_their_own_homes_and_not_each_others,
         two_users_jobs_edit_one_file_in_the_project_folder,
@@ -204,6 +240,7 @@ def test_a_group_uses_a_small_cluster(story):
         a_user_sees_the_groups_usage_and_through_their_link_only_their_own_jobs,
         a_user_can_neither_choose_their_jobs_account_nor_lift_their_cap,
         the_operators_own_configuration_is_in_force,
+        chromium_runs_a_cell_in_a_users_notebook_and_another_user_is_refused,
         a_removed_users_login_and_token_stop_at_once_and_their_files_stay,
         a_release_that_fails_is_undone_and_one_that_works_can_be_taken_back,
         a_silent_login_and_interactive_job_outlast_the_proxys_time_outs,

@@ -102,7 +102,7 @@ def saving(url):
         thread.join()
 
 
-def the_wait_has_its_reason_and_ctrl_c_or_a_hold_leaves_no_job(pool):
+def the_wait_has_its_reason_and_ctrl_c_a_hold_or_a_stop_leaves_no_job(pool):
     pool.run(*CLI, "pause")
     try:
         with waiting(pool) as command:
@@ -111,6 +111,9 @@ def the_wait_has_its_reason_and_ctrl_c_or_a_hold_leaves_no_job(pool):
         with waiting(pool) as command:
             pool.run("condor_hold", "-reason", "Not today", "2")
             assert "was held: Not today" in command.stderr.read() and command.wait() == 1
+        with waiting(pool) as command:
+            assert notebook(pool, "--stop") == "Stopped job 3.0.\n"
+            assert "was removed" in command.stderr.read() and command.wait() == 1
     finally:
         pool.run(*CLI, "resume")
     assert is_gone(pool) and not pool.launched()
@@ -174,7 +177,7 @@ def nobody_else_gets_in(pool, url, job):
     assert connection["transport"] == "ipc"
 
 
-def a_second_command_finds_the_same_one_even_after_a_restart_and_stops_it(pool):
+def a_second_command_finds_the_same_one_even_after_a_restart(pool):
     odd, own = pool.pool.home / """my "$(HOME)" $$(it's)""", pool.pool.home / "envs/it's $mine"
     pool.run("mkdir", "-p", odd / "inside", own.parent)
     pool.run(pool.pool.home / ".condor-mesos/jupyterlab/bin/python", "-m", "venv", "--without-pip", own)
@@ -192,12 +195,13 @@ def a_second_command_finds_the_same_one_even_after_a_restart_and_stops_it(pool):
     assert second["job"] == first["job"] and notebooks.call(second["url"], "api/contents").ok
     assert notebooks.call(second["url"], "api/contents", token=first["url"].rpartition("=")[2]).status_code == 403
     assert "no notebook named 'other'" in notebook(pool, "--stop", "--name", "other")
-    assert notebook(pool, "--stop") == f"Stopped job {first['job']}.\n" and is_gone(pool)
+    pool.run("condor_hold", "-reason", "Too long", first["job"])
 
 
-def one_that_would_be_open_to_all_does_not_start(pool):
+def a_held_one_is_replaced_but_not_by_one_that_is_open_to_all(pool):
     pool.run("sh", "-c", """mkdir -p ~/.jupyter; cd ~/.jupyter; cat >jupyter_server_config.py""", stdin=OPEN_TO_ALL)
-    assert "sets a token of its own, or none" in refusal(pool) and is_gone(pool)
+    said = refusal(pool)
+    assert "takes its place: Too long" in said and "sets a token of its own, or none" in said and is_gone(pool)
 
 
 def without_shared_homes_it_is_refused(pool):
@@ -208,10 +212,10 @@ def without_shared_homes_it_is_refused(pool):
 @pytest.mark.timeout(600)
 def test_a_users_notebooks(story):
     story(
-        the_wait_has_its_reason_and_ctrl_c_or_a_hold_leaves_no_job,
+        the_wait_has_its_reason_and_ctrl_c_a_hold_or_a_stop_leaves_no_job,
         one_that_cannot_run_says_why_and_leaves_no_job,
         chromium_runs_a_cell_through_the_tunnel_and_only_idleness_ends_it,
-        a_second_command_finds_the_same_one_even_after_a_restart_and_stops_it,
-        one_that_would_be_open_to_all_does_not_start,
+        a_second_command_finds_the_same_one_even_after_a_restart,
+        a_held_one_is_replaced_but_not_by_one_that_is_open_to_all,
         without_shared_homes_it_is_refused,
     )
