@@ -13,7 +13,7 @@ from condor_mesos.errors import CondorMesosError, NotebookError, UnavailableErro
 from condor_mesos.mesos.subscription import Json
 from condor_mesos.notebook import environment, queue
 from condor_mesos.notebook.files import Address, Files, Request
-from condor_mesos.planner.reasons import NoMatch
+from condor_mesos.planner.reasons import Learning, NoMatch
 
 POLL_SECONDS, WHY_SECONDS, PROBE_SECONDS = 1, 4, 10
 START_SECONDS = 300  # From the job's start until JupyterLab answers.
@@ -123,7 +123,8 @@ class Notebook:
             advice = "Ask for less with --cores, --memory or --gpus, or ask the operator for a pool that fits."
             raise NotebookError(f"No worker can run this notebook. {answer['cause']} {advice}")
         if answer["state"] == "idle" and answer["code"] != "new":
-            self._tell(answer["cause"], answer["advice"])
+            # While a worker starts to show its ad, the advice is to ask again, which this does by itself.
+            self._tell(answer["cause"], "" if answer["code"] == Learning.code else answer["advice"])
 
     def _tell(self, news: str, advice: str = "") -> None:
         if news != self._said:
