@@ -45,6 +45,8 @@ NAMES: dict[str, dict[str, str]] = {
     "cloud.stack": {"State": "cloud.heat.stack.StackState"},
     "condor.demand": moved("condor.verdicts", "CLOCK"),
     "condor.limits": moved("compat.constants", "USER_LIMIT_REACHED") | moved("compat.limits", "Allowances"),
+    "condor.matching": moved("condor.gangs", "PARALLEL_UNIVERSE"),
+    "deploy.package": moved("compat.wheels", "digest"),
     "deploy.deployment": moved("deploy.draining", "MISSED_WITHIN"),
     "node.cvmfs": {"SQUID_PORT": "node.ports.SQUID"},
     "planner.drains": moved("compat.vms", "review surplus idle has_idled outdated")

@@ -4,9 +4,9 @@ It is written here because the same code must give the same bytes, and they must
 record with the time of day, and `distlib` compresses each file, which makes the packed wheel half as large again.
 """
 
+import ast
 import base64
 import functools
-import hashlib
 import io
 import lzma
 import os
@@ -32,6 +32,8 @@ LEFT_OUT = (
 KEPT = ("heat/requirements.lock", "heat/templates/bootstrap.py")
 # These are shipped as they are: users read their docstrings, or they are handed on as files.
 WHOLE = ("cli/*", "heat/*", "report/models.py")
+# The Debian packages that only the local pool's worker image holds.
+LOCAL_PINS = re.compile(rb"(?m)^.* image\n")
 # Text has no alignment for the compressor to use, so `pb` is 0.
 COMPRESSION = [{"id": lzma.FILTER_LZMA2, "preset": 6 | lzma.PRESET_EXTREME, "pb": 0}]
 
@@ -62,11 +64,34 @@ def without_prose(source: bytes) -> bytes:
     return "\n".join(lines).encode()
 
 
+@functools.cache
+def without_signature_types(source: bytes) -> bytes:
+    """Only a decorator could read the types of a function's arguments and result, so the other functions lose them."""
+    lines, cuts = source.split(b"\n"), []
+    for function in ast.walk(ast.parse(source)):
+        if isinstance(function, ast.FunctionDef) and not function.decorator_list:
+            arguments = (one for one in ast.walk(function.args) if isinstance(one, ast.arg))
+            for lead, kind in [*((b": ", one.annotation) for one in arguments), (b" -> ", function.returns)]:
+                if kind and kind.lineno == kind.end_lineno and lines[kind.lineno - 1][: kind.col_offset].endswith(lead):
+                    cuts.append((kind.lineno - 1, kind.col_offset - len(lead), kind.end_col_offset))
+    for line, start, end in sorted(cuts, reverse=True):
+        lines[line] = lines[line][:start] + lines[line][end:]
+    return b"\n".join(lines)
+
+
+def shortened(file: Path) -> bytes:
+    content = file.read_bytes()
+    if any(fnmatchcase(file.relative_to(ROOT).as_posix(), name) for name in WHOLE):
+        return content
+    if file.suffix == ".py":
+        return without_signature_types(without_prose(content))
+    return LOCAL_PINS.sub(b"", content) if file.suffix == ".lock" else content
+
+
 def sources() -> Iterator[tuple[str, bytes]]:
     """The name in the wheel and the content of each file that nodes get."""
     for file in filter(is_shipped, installed_files()):
-        whole = file.suffix != ".py" or any(fnmatchcase(file.relative_to(ROOT).as_posix(), name) for name in WHOLE)
-        yield file.relative_to(ROOT.parent).as_posix(), file.read_bytes() if whole else without_prose(file.read_bytes())
+        yield file.relative_to(ROOT.parent).as_posix(), shortened(file)
 
 
 def library_name(requirement: str) -> str:
@@ -93,17 +118,14 @@ def wheel() -> tuple[str, bytes]:
         f"{stem}.dist-info/WHEEL": WHEEL.encode(),
         f"{stem}.dist-info/entry_points.txt": f"[console_scripts]\n{scripts}".encode(),
     }
-    record = "".join(f"{name},sha256={digest(content)},{len(content)}\n" for name, content in files.items())
-    files[f"{stem}.dist-info/RECORD"] = f"{record}{stem}.dist-info/RECORD,,\n".encode()
+    # pip reads only the names. The files' hashes would take 15 kB of the template, and xz checks the whole wheel.
+    record = f"{stem}.dist-info/RECORD"
+    files[record] = "".join(f"{name},,\n" for name in [*files, record]).encode()
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as zipped:
         for name, content in files.items():
             zipped.writestr(zipfile.ZipInfo(name), content)
     return f"{stem}-py3-none-any.whl", archive.getvalue()
-
-
-def digest(content: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
 
 
 def text() -> str:

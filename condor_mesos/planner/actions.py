@@ -116,7 +116,6 @@ class Plan:
     needed: set[str] = field(default_factory=set)  # Workers with a free slot that a waiting job fits.
     missing_standing: int = 0  # Of `number_of_wn_instances`, with no room in sight.
     stalls: dict[str, Stall] = field(default_factory=dict)
-    admissions: list[Admission] = field(default_factory=list)
     orders: list[Order] = field(default_factory=list)
     cordons: dict[str, str] = field(default_factory=dict)  # Agents to deactivate: id to reason.
     uncordons: list[str] = field(default_factory=list)  # Agents to reactivate, by id.
@@ -126,3 +125,4 @@ class Plan:
     memory: VmMemory = field(default_factory=VmMemory)
     timers: Timers = field(default_factory=Timers)
     next_at: float = math.inf  # When the next idle time, deadline or back-off ends.
+    admissions: list[Admission] = field(default_factory=list)

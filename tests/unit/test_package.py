@@ -62,6 +62,12 @@ def test_leaving_out_the_prose_changes_no_statement_and_no_lines_number():
         assert statements(package.without_prose(file.read_bytes())) == statements(file.read_bytes())
 
 
+def test_only_a_plain_functions_signature_loses_its_types():
+    kept = b"@command\ndef g(a: int) -> int:\n    b: int = a\n"
+    plain = b'def f(a: "\xc3\xa4", *b: int, c: dict[str, int] = {}) -> None: ...\n'
+    assert package.without_signature_types(plain + kept) == b"def f(a, *b, c = {}): ...\n" + kept
+
+
 def test_pip_installs_every_file_of_the_checkout():
     """The tests run on an editable installation, which would not miss a folder that setup.cfg leaves out."""
     (setup := configparser.ConfigParser()).read(package.ROOT.with_name("setup.cfg"))

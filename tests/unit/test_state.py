@@ -86,7 +86,7 @@ def test_a_large_record_does_not_take_a_transaction_past_zookeepers_limit():
 
 
 LATER = {
-    WORKER: SAMPLE[WORKER]["value"] | {"state": "asleep", "gang": {"rank": 3}, "size": [4, 8192, 20480, 2, 99]},
+    WORKER: SAMPLE[WORKER]["value"] | {"state": "asleep", "nest": {"rank": 3}, "size": [4, 8192, 20480, 2, 99]},
     "levers": SAMPLE["levers"]["value"] | {"stopped": True},
     "memory": {"notes": {"a": {"agent_id": "1", "drain": "budget", "reason": "no money", "price": 2}}, "images": {}},
     "events": [{"id": 1, "at": 5, "kind": "budget", "subject": "", "message": "Spent.", "user": "ada"}],
@@ -109,7 +109,7 @@ def test_what_a_later_release_stored_is_read_rewritten_and_still_there():
     assert {path: decode(path, record) for path, record in written.items()} == changed
     assert {json.loads(record)["by"] for record in written.values()} == {"0.9"}
     stored = {path: json.loads(record)["value"] for path, record in written.items()}
-    assert [stored[WORKER][key] for key in ("state", "gang", "size")] == [
+    assert [stored[WORKER][key] for key in ("state", "nest", "size")] == [
         "asleep",
         {"rank": 3},
         [4, 8192, 20480, 2, 99],
