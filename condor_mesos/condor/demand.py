@@ -55,9 +55,12 @@ class Demand:
         projection = SHAPE + matcher.job_attributes
         groups, self.gangs = self._query(IDLE, projection, htcondor2.QueryOpt.GroupBy), {}
         if has_gangs or any(map(gangs.is_parallel, groups)):
+            idle_gangs = self._query(
+                f"{IDLE} && {gangs.PARALLEL}", [*projection, "ClusterId"], htcondor2.QueryOpt.GroupBy
+            )
+            self.gangs = gangs.gangs_of(self.schedd.query(gangs.QUEUED, gangs.ATTRIBUTES))
             groups = [group for group in groups if not gangs.is_parallel(group)]
-            groups += self._query(f"{IDLE} && {gangs.PARALLEL}", [*projection, "ClusterId"], htcondor2.QueryOpt.GroupBy)
-            self.gangs = gangs.gangs_of(self.schedd.query(gangs.NOT_HELD, gangs.ATTRIBUTES))
+            groups += [group for group in idle_gangs if group["JobIds"].partition(".")[0] in self.gangs]
         groups.sort(key=first_job)
         users = [user_of(group) for group in groups]
         to_come = self._jobs_to_come() if any(has(group, FACTORY) for group in groups) else {}

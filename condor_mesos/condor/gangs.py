@@ -12,13 +12,14 @@ from collections.abc import Iterable
 import htcondor2
 from classad2 import ClassAd
 
-from condor_mesos.condor.ads import source, whole
+from condor_mesos.condor.ads import source, value, whole
 from condor_mesos.planner.snapshot import Gang
 
 PARALLEL_UNIVERSE = 11
 PARALLEL = f"JobUniverse == {PARALLEL_UNIVERSE}"
-NOT_HELD = f"{PARALLEL} && member(JobStatus, {{1, 2, 6, 7}})"
-ATTRIBUTES = ["ClusterId", "JobStatus", "MaxHosts", "CurrentHosts", "NumShadowStarts"]
+QUEUED = f"{PARALLEL} && member(JobStatus, {{1, 2, 5, 6, 7}})"
+ATTRIBUTES = ["ClusterId", "JobStatus", "MaxHosts", "CurrentHosts", "NumShadowStarts", "MemberFailed"]
+IDLE, HELD = 1, 5
 
 
 def is_parallel(job: ClassAd) -> bool:
@@ -29,19 +30,29 @@ def slots_of(job: ClassAd) -> int:
     return max(1, whole(job, "MaxHosts")) if is_parallel(job) else 1
 
 
+def is_running(job: ClassAd) -> bool:
+    return job["JobStatus"] not in (IDLE, HELD)
+
+
+def is_stopped(job: ClassAd) -> bool:
+    """The schedd is about to hold a job of which a member has failed."""
+    return job["JobStatus"] == HELD or value(job, "MemberFailed") is True
+
+
 def gangs_of(jobs: Iterable[ClassAd]) -> dict[str, Gang]:
-    """`jobs` are those that are NOT_HELD, with the ATTRIBUTES."""
+    """`jobs` are those that are QUEUED, with the ATTRIBUTES. One held job keeps its whole cluster from starting."""
     clusters = defaultdict(list)
     for job in jobs:
         clusters[str(job["ClusterId"])].append(job)
     return {
         cluster: Gang(
             sum(max(1, whole(job, "MaxHosts")) for job in own),
-            any(job["JobStatus"] != 1 for job in own),
+            any(map(is_running, own)),
             max(whole(job, "NumShadowStarts") for job in own),
             any(source(job, "CurrentHosts") != "MaxHosts" for job in own),
         )
         for cluster, own in clusters.items()
+        if any(map(is_running, own)) or not any(map(is_stopped, own))
     }
 
 

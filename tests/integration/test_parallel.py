@@ -56,7 +56,7 @@ def pool(stopped, open_mpi):
     pool = stopped
     with own_network():
         try:
-            yield pool.up(**QUICK, agents=2, agent_cpus=2, schedulers=3)
+            yield pool.up(**QUICK, agents=2, agent_cpus=2, schedulers=3, default_memory=200)
             assert "Caught signal" not in (pool.directory / "log/SchedLog").read_text()
         finally:
             pool.down()
@@ -70,6 +70,12 @@ def gang(pool, body, members, **commands):
 def ended(pool, cluster):
     job = wait_for(lambda: pool.history(f"{cluster}.0"), 90, interval=0.5)[0]
     return job["ExitCode"], job["NumShadowStarts"]
+
+
+def held(pool, cluster, starts):
+    """The reason, once the job is held after that many starts."""
+    reasons = f"ClusterId == {cluster} && JobStatus == {HELD} && NumShadowStarts == {starts}"
+    return wait_for(lambda: pool.run("condor_q", "-constraint", reasons, "-af", "HoldReason"), interval=0.5)
 
 
 def why(pool, cluster):
@@ -150,8 +156,20 @@ def members_of_two_sizes_start_together_and_one_past_its_memory_holds_the_job(po
     body = f"[ $_CONDOR_PROCNO = 0 ] && exec sleep 600\nsleep 3\n{programs.holds(300)}"
     first = pool.description(body, universe="parallel", machine_count=1)
     job = re.search(r"cluster (\d+)", pool.run("condor_submit", stdin=first + "request_memory = 200\nqueue\n"))[1]
-    held = wait_for(lambda: [ad for ad in pool.queue(job) if ad["JobStatus"] == HELD])
-    assert held[0]["HoldReasonCode"] == 34
+    assert "memory limit of 200" in held(pool, job, 1)
+    pool.wait_until_empty()
+
+
+def a_program_that_cannot_start_holds_the_job_after_each_release(pool):
+    job = gang(pool, "true", 2, executable="/nowhere", transfer_executable=False)
+    assert "/nowhere" in held(pool, job, 1)
+    pool.run("condor_release", job)
+    assert "/nowhere" in held(pool, job, 2)
+
+
+def a_job_with_no_request_outgrows_its_memory_and_runs_again_with_more(pool):
+    body = f"[ $_CONDOR_PROCNO = 1 ] && exec sleep 600\nsleep 3\n{programs.holds(300)}"
+    assert ended(pool, gang(pool, body, 2, request_memory="")) == (0, 2)
     pool.wait_until_empty()
 
 
@@ -164,4 +182,6 @@ def test_parallel_jobs(story):
         gangs_that_do_not_fit_together_take_turns_and_those_that_do_start_together,
         a_members_failure_ends_the_job_and_a_second_run_gets_new_workers,
         members_of_two_sizes_start_together_and_one_past_its_memory_holds_the_job,
+        a_program_that_cannot_start_holds_the_job_after_each_release,
+        a_job_with_no_request_outgrows_its_memory_and_runs_again_with_more,
     )
