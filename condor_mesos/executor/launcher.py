@@ -92,6 +92,33 @@ def interface_of(address: str) -> str:
     return "lo"
 
 
+def read_ad(variable: str) -> dict[str, str]:
+    return dict(re.findall(r'^(\w+) = "?(.*?)"?$', Path(os.environ[variable]).read_text("latin-1"), re.M))
+
+
+def chirp(*arguments: str, text: str = "") -> str:
+    program = Path(__file__).with_name("condor_chirp")
+    result = subprocess.run([program, *arguments], input=text, capture_output=True, text=True)
+    if result.returncode:
+        raise OSError(f"condor_chirp failed: {result.stderr.strip()}")
+    return result.stdout
+
+
+def publish(file: str, value: object) -> str:
+    return chirp("put", "-mode", "cwt", "-perm", "600", "-", file, text=json.dumps(value))
+
+
+def end_file(job: dict[str, str]) -> str:
+    return f"{job['RemoteSpoolDir']}/ended.{job.get('NumShadowStarts')}"
+
+
+def report_end() -> int:
+    """HTCondor runs this after each member's program, and tells the other members nothing itself."""
+    job = read_ad("_CONDOR_JOB_AD")
+    publish(end_file(job), [job["Node"], os.environ.get("_CONDOR_MAINJOB_EXIT_CODE", "a signal")])
+    return 0
+
+
 def status_of(process: subprocess.Popen[bytes]) -> int:
     return status if (status := process.wait()) >= 0 else 128 - status
 
@@ -101,17 +128,17 @@ class Member:
         if "_CONDOR_NPROCS" not in os.environ:
             raise LaunchError("this is no job of the parallel universe. Add universe = parallel and machine_count")
         self.rank, self.count = int(os.environ["_CONDOR_PROCNO"]), int(os.environ["_CONDOR_NPROCS"])
-        slot = dict(re.findall(r"^(\w+) = (.*)", Path(os.environ["_CONDOR_MACHINE_AD"]).read_text("latin-1"), re.M))
+        slot = read_ad("_CONDOR_MACHINE_AD")
         self.address, self.cores = re.findall(r"[\d.]+", slot["MyAddress"])[0], int(slot["Cpus"])
         self.contact_file = f"{os.environ['_CONDOR_REMOTE_SPOOL_DIR']}/launcher"
         self.deadline = time.monotonic() + patience
 
-    def chirp(self, *arguments: str, text: str = "") -> str:
-        program = Path(__file__).with_name("condor_chirp")
-        result = subprocess.run([program, *arguments], input=text, capture_output=True, text=True)
-        if result.returncode:
-            raise OSError(f"condor_chirp failed: {result.stderr.strip()}")
-        return result.stdout
+    def check_the_others(self) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            rank, status = json.loads(chirp("fetch", end_file(read_ad("_CONDOR_JOB_AD")), "-"))
+            raise LaunchError(
+                f"member {rank} ended with {status} before all had reached the launcher. See its error file"
+            )
 
     def retry(self, attempt: Callable[[], Any], goal: str) -> Any:
         while True:
@@ -120,6 +147,7 @@ class Member:
             except (*BROKEN, ValueError) as error:
                 if time.monotonic() > self.deadline:
                     raise LaunchError(f"member {self.rank} could not {goal} in time (--wait): {error}") from None
+            self.check_the_others()
             time.sleep(1)
 
     def environment(self, master: str, port: int) -> dict[str, str]:
@@ -170,14 +198,16 @@ def lead(own: Member, command: list[str], first_only: bool) -> int:
     """HTCondor ends the job when member 0 ends, and takes its exit status. So it waits for the others."""
     key, events = secrets.token_bytes(32), queue.Queue[Any]()
     port = listen(own.address, key, lambda connection: events.put((receive(connection), connection)))
-    contact = json.dumps([own.address, port, key.hex()])
-    own.retry(lambda: own.chirp("put", "-mode", "cwt", "-perm", "600", "-", own.contact_file, text=contact), "be found")
+    own.retry(lambda: publish(own.contact_file, [own.address, port, key.hex()]), "be found")
     members: dict[int, dict[str, Any]] = {}
     connections: dict[int, Connection] = {}
     while len(members) < own.count - 1:
         try:
-            member, connection = events.get(timeout=max(0, own.deadline - time.monotonic()))
+            member, connection = events.get(timeout=1)
         except queue.Empty:
+            own.check_the_others()
+            if time.monotonic() < own.deadline:
+                continue
             late = ", ".join(str(rank) for rank in range(1, own.count) if rank not in members)
             raise LaunchError(f"these members did not reach the launcher in time (--wait): {late}") from None
         members[member["rank"]], connections[member["rank"]] = member, connection
@@ -220,7 +250,7 @@ def outcome(process: subprocess.Popen[bytes], events: queue.Queue[Any], awaited:
 def follow(own: Member, command: list[str], first_only: bool) -> int:
     def report() -> tuple[Connection, bytes]:
         """Until member 0 has written it, the file is missing or is an earlier run's."""
-        address, port, key = json.loads(own.chirp("fetch", own.contact_file, "-"))
+        address, port, key = json.loads(chirp("fetch", own.contact_file, "-"))
         return Client((address, port), authkey=bytes.fromhex(key)), bytes.fromhex(key)
 
     leader, key = own.retry(report, "reach member 0")
@@ -276,6 +306,8 @@ def remote(host: str, *command: str) -> int:
 def main(arguments: list[str]) -> int:
     if Path(sys.argv[0]).name == REMOTE:
         return remote(*arguments)
+    if arguments == ["--ended"]:
+        return report_end()
     layout = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser("condor-mesos-launch", description=HELP, epilog=EXAMPLE, formatter_class=layout)
     parser.add_argument("--first", action="store_true", help="treat COMMAND as mpirun, as for a script that calls it")

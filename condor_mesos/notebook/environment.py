@@ -46,7 +46,7 @@ def install(prefix: Path, say: Callable[[str], None]) -> None:
             return
         say(f"Installing JupyterLab from conda-forge into {prefix}. This happens once.")
         shutil.rmtree(prefix, ignore_errors=True)
-        options = ("--yes", "--quiet", "--no-pyc", "--override-channels", "--channel=conda-forge")
+        options = ("--yes", "--no-pyc", "--override-channels", "--channel=conda-forge")
         command = [micromamba(), "create", *options, f"--prefix={prefix}", *PACKAGES]
         result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
         if result.returncode:

@@ -152,6 +152,15 @@ def a_members_failure_ends_the_job_and_a_second_run_gets_new_workers(pool):
     assert "member 1 ended with status 7" in (pool.folder / f"{job}.0.err").read_text()
 
 
+def files_of_other_members_come_back_whole_and_one_that_ends_early_fails_the_job(pool):
+    files = {"should_transfer_files": "YES"}
+    late = gang(pool, f"{LAUNCH} true | cat\n[ $_CONDOR_PROCNO = 0 ] || head -c 50M /dev/zero >part", 2, **files)
+    early = [gang(pool, f"[ $_CONDOR_PROCNO = {rank} ] && exit 3\n{LAUNCH} true", 2, **files) for rank in (0, 1)]
+    assert [ended(pool, job) for job in (late, *early)] == [(0, 1), (3, 1), (1, 1)]
+    assert (pool.folder / "part").stat().st_size == 50 * 2**20
+    assert "member 1 ended with 3 before" in (pool.folder / f"{early[1]}.0.err").read_text()
+
+
 def members_of_two_sizes_start_together_and_one_past_its_memory_holds_the_job(pool):
     body = f"[ $_CONDOR_PROCNO = 0 ] && exec sleep 600\nsleep 3\n{programs.holds(300)}"
     first = pool.description(body, universe="parallel", machine_count=1)
@@ -161,6 +170,8 @@ def members_of_two_sizes_start_together_and_one_past_its_memory_holds_the_job(po
 
 
 def a_program_that_cannot_start_holds_the_job_after_each_release(pool):
+    nobody = pool.description(universe="parallel", machine_count=0)
+    assert "Set machine_count to 1 or more" in pool.attempt("condor_submit", stdin=nobody).stderr
     job = gang(pool, "true", 2, executable="/nowhere", transfer_executable=False)
     assert "/nowhere" in held(pool, job, 1)
     pool.run("condor_release", job)
@@ -169,7 +180,8 @@ def a_program_that_cannot_start_holds_the_job_after_each_release(pool):
 
 def a_job_with_no_request_outgrows_its_memory_and_runs_again_with_more(pool):
     body = f"[ $_CONDOR_PROCNO = 1 ] && exec sleep 600\nsleep 3\n{programs.holds(300)}"
-    assert ended(pool, gang(pool, body, 2, request_memory="")) == (0, 2)
+    commands = {"request_memory": "", "+ParallelShutdownPolicy": '"WAIT_FOR_NODE0"'}
+    assert ended(pool, gang(pool, body, 2, **commands)) == (0, 2)
     pool.wait_until_empty()
 
 
@@ -181,6 +193,7 @@ def test_parallel_jobs(story):
         the_example_runs_once_through_two_failovers_and_a_restart_of_the_schedd,
         gangs_that_do_not_fit_together_take_turns_and_those_that_do_start_together,
         a_members_failure_ends_the_job_and_a_second_run_gets_new_workers,
+        files_of_other_members_come_back_whole_and_one_that_ends_early_fails_the_job,
         members_of_two_sizes_start_together_and_one_past_its_memory_holds_the_job,
         a_program_that_cannot_start_holds_the_job_after_each_release,
         a_job_with_no_request_outgrows_its_memory_and_runs_again_with_more,

@@ -1,10 +1,12 @@
 """Object storage's settings, keys and signature, and the plugin's files. The real store is in the integration tests."""
 
 import ast
+import contextlib
 import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import classad2
@@ -108,6 +110,32 @@ class Listing:
 def test_a_folder_with_a_name_that_leads_out_of_it_is_refused(name, tmp_path):
     with pytest.raises(errors.TransferError, match="leads out"):
         transfers.Transfers(Listing("fine", name), 0).download("s3://data/in/", tmp_path)
+
+
+def test_two_files_for_one_object_are_refused(tmp_path):
+    class Accepting:
+        def open(self, *_):
+            return contextlib.nullcontext(SimpleNamespace(headers={}))
+
+    sending = transfers.Transfers(Accepting(), 0)
+    for folder in ("plots", "tables"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "x").write_text(folder)
+    assert sending.upload(tmp_path / "plots/x", "s3://lab/run/") == 5
+    with pytest.raises(errors.TransferError, match="overwrite the job's plots/x"):
+        sending.upload(tmp_path / "tables/x", "s3://lab/run//x")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Access key ID,Secret access key\r\n{},{}\r\n",
+        "# My keys\n{}\n{}",
+        'access={}\nexport AWS_SECRET_KEY="{}" # lab',
+    ],
+)
+def test_a_table_and_comments_give_the_same_keys(form):
+    assert keys.parse(form.format(PAIR.access, PAIR.secret).encode()) == PAIR
 
 
 def test_the_plugin_needs_nothing_but_an_older_python():

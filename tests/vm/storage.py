@@ -73,7 +73,7 @@ def a_user_at_their_quota_is_told_and_stops_nobody_else(site, ada, grace):
 
     # Neither the schedd nor the shadow can write this job's log.
     unlogged = f"{FILL.format('.')} >&2; echo queue | condor_submit -terse executable=/bin/true log=unwritten.log"
-    assert ending(site, output(site.ssh(unlogged, **ada)).split()[0]).startswith("4 0 1")
+    assert ending(site, output(site.ssh(unlogged, **ada)).split()[0]).startswith("5 0 1")
     assert output(site.ssh("wc -c <unwritten.log", **ada)) == "0"
     runs_a_job(site, "beside", grace)
     users = listed(site)
@@ -134,7 +134,7 @@ def the_queue_and_the_ledger_work_on_when_no_user_can_write(site, grace):
     written = int(shell(schedd, size))
     script = """cd $(mktemp -d); echo 'queue 500' | condor_submit executable=/bin/true hold=true +Large=true >&2
         condor_rm -constraint Large >&2
-        echo queue | condor_submit -terse executable=/bin/echo arguments=ran output=out log=$HOME/lost.log"""
+        echo queue | condor_submit -terse executable=/bin/echo arguments=ran output=out"""
     job = output(site.ssh(script, **grace)).split()[0]
     assert ending(site, job).startswith("4 0 1")
     assert int(shell(schedd, size)) > written + 4096
@@ -147,6 +147,9 @@ def a_larger_volume_and_quota_end_the_problems(site, ada):
     status_with(site)
     wait_for(lambda: "WARNING" not in submit_says(site, ada), NOTICED_WITHIN, interval=3)
     runs_a_job(site, "again-in-room", ada)
+    unlogged = output(site.ssh("condor_q -hold -af ClusterId | tail -1", **ada))
+    assert ending(site, output(site.ssh(f"condor_release {unlogged} >&2; echo {unlogged}", **ada))).startswith("4 0 1")
+    assert "Normal termination" in output(site.ssh("cat unwritten.log", **ada))
 
 
 def the_folder_the_quota_and_the_reserve_outlast_a_reboot(site, ada):

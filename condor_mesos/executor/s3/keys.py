@@ -1,5 +1,6 @@
 """A user's pair of keys, as it is stored and as it may be pasted."""
 
+import csv
 import json
 import re
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ LABEL = re.compile(
     r"""(?:[_ ]?(?:access|key|id|token))*["']?\s*[=:|](.*)""",
     re.IGNORECASE,
 )
+COMMENT = re.compile(r"(^|\s)#\s.*")
 GIVE = "Give the access key and the secret key on two lines, or the output of `openstack ec2 credentials create`."
 
 
@@ -30,7 +32,9 @@ class Keys:
 def parse(content: bytes) -> Keys:
     utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
     text = content.decode("utf-16" if utf16 else "utf-8", "replace").replace("\ufeff", "").replace("\u200b", "")
-    lines = [line for line in split(text) if line.strip()]
+    lines = [line for line in (COMMENT.sub("", line) for line in split(text)) if line.strip()]
+    if len(lines) == 2 and "secret access key" in lines[0].lower():  # The table that AWS's console lets you download.
+        lines = [f"{name}={value}" for name, value in zip(*csv.reader(lines))]  # noqa: B905  # Python 3.9 has no strict.
     named: dict[str, set[str]] = {}
     for found in filter(None, map(LABEL.fullmatch, lines)):
         if value := bare(found[2].strip().rstrip(",|")):

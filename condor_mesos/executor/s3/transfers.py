@@ -35,6 +35,7 @@ class Transfers:
         """`patience` is for how many seconds it goes on trying while nothing gets through."""
         self._store, self._patience = store, patience
         self._failing_since: float | None = None
+        self._sent: dict[str, Path] = {}
 
     def download(self, url: str, target: Path) -> int:
         """Returns the number of bytes. A URL that ends in a slash puts all below it into the folder `target`."""
@@ -63,6 +64,10 @@ class Transfers:
             size = file.stat().st_size
         if name.endswith("/"):
             name += file.name
+        if (other := self._sent.setdefault(re.sub("//+", "/", name), file)) != file:
+            raise TransferError(
+                f"It would overwrite the job's {other.parent.name}/{other.name}. Give each its own address."
+            )
         whole = functools.partial(self._put, name, {}, Part(file, 0, size))
         if not size:
             self._patiently(whole)
