@@ -26,6 +26,7 @@ def export_homes(document: Document) -> None:
     )
     unit = {**network.BEHIND_FIREWALL, "RequiresMountsFor": users.VOLUME}
     systemd.start(Service("nfs-server", files=[exports], reloads=True, restarts_itself=True, unit=unit))
+    host.attempt("exportfs", "-f")  # The server would go by a user's earlier groups for half an hour.
 
 
 def mount(document: Document) -> None:

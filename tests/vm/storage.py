@@ -132,8 +132,8 @@ def the_queue_and_the_ledger_work_on_when_no_user_can_write(site, grace):
     assert site.ssh(f"cd $(mktemp -d); head -c 20M /dev/zero >input; {spooled}", **grace).returncode
     size = f"stat --format=%s {DATA}/spool/job_queue.log"
     written = int(shell(schedd, size))
-    script = """cd $(mktemp -d); echo 'queue 500' | condor_submit executable=/bin/true hold=true +Large=true >&2
-        condor_rm -constraint Large >&2
+    script = """cd $(mktemp -d); echo 'queue 500' | condor_submit executable=/bin/true hold=true batch_name=large >&2
+        condor_rm -constraint 'JobBatchName == "large"' >&2
         echo queue | condor_submit -terse executable=/bin/echo arguments=ran output=out"""
     job = output(site.ssh(script, **grace)).split()[0]
     assert ending(site, job).startswith("4 0 1")
