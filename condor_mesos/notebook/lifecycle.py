@@ -51,10 +51,17 @@ class Notebook:
                     queue.submit(self._name, self._files.folder, request.cores, request.memory, request.gpus)
             job, address = self._wait()
         except BaseException:
-            if is_new and (removed := self.stop()):
-                self._say(f"Removed job {removed}.")
+            if is_new:
+                self._withdraw()
             raise
         return Running(job, request, address, is_new)
+
+    def _withdraw(self) -> None:
+        try:
+            if removed := self.stop():
+                self._say(f"Removed job {removed}.")
+        except UnavailableError:
+            self._say("The schedd is away, so the notebook's job may still be queued. Remove it later with --stop.")
 
     def stop(self) -> str | None:
         """Returns the job that it has removed."""
