@@ -113,7 +113,7 @@ def one_file(files: Mapping[str, str], given: Values | None = None) -> str:
     group["resource_def"] = group["resource_def"]["if"][1]
     horizon.fit_to_form(template, given or {})
     # Heat measures a template with its anchors expanded, so each server's copy of the program would count.
-    program = package.without_prose(files["bootstrap.py"].encode()).decode()
+    program = package.compact(files["bootstrap.py"].encode()).decode()
     template["parameters"][BOOTSTRAP_PARAMETER] = {"type": "string", "hidden": True, "default": program}
     inline(template, {**files, "bootstrap.py": {"get_param": BOOTSTRAP_PARAMETER}})
     return ONE_FILE_HEADING + yaml.dump(template, Dumper=yaml.CSafeDumper, sort_keys=False, width=120)

@@ -30,10 +30,12 @@ LEFT_OUT = (
     *("deploy/*", "heat/*", "local/*", "simulate/*", "terraform/*"),
 )
 KEPT = ("heat/requirements.lock", "heat/templates/bootstrap.py")
-# These are shipped as they are: users read their docstrings, or they are handed on as files.
+# These keep their prose: users read their docstrings, or they are handed on as files.
 WHOLE = ("cli/*", "heat/*", "report/models.py")
 # The Debian packages that only the local pool's worker image holds.
 LOCAL_PINS = re.compile(rb"(?m)^.* image\n")
+# The lines of a shell script or of HTCondor's configuration that hold only a comment.
+REMARKS = re.compile(rb"(?m)^ *#( .*)?\n")
 # Text has no alignment for the compressor to use, so `pb` is 0.
 COMPRESSION = [{"id": lzma.FILTER_LZMA2, "preset": 6 | lzma.PRESET_EXTREME, "pb": 0}]
 
@@ -79,12 +81,29 @@ def without_signature_types(source: bytes) -> bytes:
     return b"\n".join(lines)
 
 
+@functools.cache
+def narrowed(source: bytes) -> bytes:
+    """One space stands for each level of indentation, except within a string."""
+    strings = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant | ast.JoinedStr))
+    within = {line for string in strings for line in range(string.lineno, string.end_lineno or 0)}
+    return b"\n".join(
+        line if number in within else re.sub(rb"^(    )+", lambda indent: indent[0][::4], line)
+        for number, line in enumerate(source.split(b"\n"))
+    )
+
+
+def compact(source: bytes) -> bytes:
+    return narrowed(without_signature_types(without_prose(source)))
+
+
 def shortened(file: Path) -> bytes:
     content = file.read_bytes()
     if any(fnmatchcase(file.relative_to(ROOT).as_posix(), name) for name in WHOLE):
-        return content
+        return narrowed(content) if file.suffix == ".py" else content
     if file.suffix == ".py":
-        return without_signature_types(without_prose(content))
+        return compact(content)
+    if file.suffix in (".sh", ".conf"):
+        return REMARKS.sub(b"", content)
     return LOCAL_PINS.sub(b"", content) if file.suffix == ".lock" else content
 
 
@@ -118,9 +137,9 @@ def wheel() -> tuple[str, bytes]:
         f"{stem}.dist-info/WHEEL": WHEEL.encode(),
         f"{stem}.dist-info/entry_points.txt": f"[console_scripts]\n{scripts}".encode(),
     }
-    # pip reads only the names. The files' hashes would take 15 kB of the template, and xz checks the whole wheel.
+    # pip lists each file that it installs by itself, and xz checks the whole wheel, so the record can be bare.
     record = f"{stem}.dist-info/RECORD"
-    files[record] = "".join(f"{name},,\n" for name in [*files, record]).encode()
+    files[record] = f"{record},,\n".encode()
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as zipped:
         for name, content in files.items():

@@ -68,6 +68,13 @@ def test_only_a_plain_functions_signature_loses_its_types():
     assert package.without_signature_types(plain + kept) == b"def f(a, *b, c = {}): ...\n" + kept
 
 
+def test_narrowing_changes_neither_the_program_nor_a_string():
+    sample = b'def f():\n    if a:\n        return """\n    kept\n    """\n    b = 1\n'
+    assert package.narrowed(sample) == b'def f():\n if a:\n  return """\n    kept\n    """\n b = 1\n'
+    for source in (file.read_bytes() for file in package.ROOT.glob("[np]*/*.py")):
+        assert ast.dump(ast.parse(package.narrowed(source))) == ast.dump(ast.parse(source))
+
+
 def test_pip_installs_every_file_of_the_checkout():
     """The tests run on an editable installation, which would not miss a folder that setup.cfg leaves out."""
     (setup := configparser.ConfigParser()).read(package.ROOT.with_name("setup.cfg"))
