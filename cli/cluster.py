@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,9 +25,9 @@ identity = click.option(
 
 
 def known_hosts() -> Path:
-    if not shutil.which("ssh"):
-        raise DeployError("There is no `ssh` on the PATH. Install OpenSSH's client.")
-    return Path(click.get_app_dir("condor-mesos"), "known_hosts")
+    from condor_mesos.deploy import shell
+
+    return shell.known_hosts()
 
 
 def ssh_command(node: str, stack: str, cloud: str | None, key: Path | None) -> list[str]:

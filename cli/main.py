@@ -46,7 +46,7 @@ def off_nodes(module: str, *names: str) -> list[click.Command]:
     commands=[
         config.config,
         *off_nodes("local", "demo", "local"),
-        *off_nodes("stack", "init", "check", "deploy", "destroy"),
+        *off_nodes("stack", "init", "export", "check", "deploy", "destroy"),
         *off_nodes("terraform", "terraform_step"),
         cluster.ssh,
         cluster.user,

@@ -30,12 +30,13 @@ def client(config: Path | None) -> Client:
 
 
 def connect(config: Path | None, stack: str | None, os_cloud: str | None) -> Client:
-    """To a stack if one is named, and else to the settings' schedulers."""
-    if not stack:
+    """To the stack that is named, or the settings' schedulers, or with only a cloud login to the default stack."""
+    has_settings = config or any(re.match(f"{settings_file.PREFIX}(API|MARATHON)_", name) for name in os.environ)
+    if not stack and (has_settings or not (os_cloud or os.environ.get("OS_AUTH_URL"))):
         return client(config)
-    from condor_mesos.deploy import access
+    from condor_mesos.deploy import deployment
 
-    return access.api(options.find_stack(stack, os_cloud))
+    return deployment.leader_of(options.find_stack(stack or options.DEFAULT_STACK, os_cloud))
 
 
 def uses_relay(stack: str | None) -> bool:

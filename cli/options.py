@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from condor_mesos.deploy.access import Deployed
 
 Command = Callable[..., None]
+DEFAULT_STACK = "condor-mesos"
 
 config_file = click.option(
     "--config",
@@ -31,7 +32,7 @@ os_cloud = click.option(
     "--os-cloud", envvar="OS_CLOUD", metavar="NAME", help="A cloud of clouds.yaml. Unset, the OS_* variables."
 )
 stack_name = click.option(
-    "--stack", envvar=f"{PREFIX}STACK", default="condor-mesos", show_default=True, help="The stack's name."
+    "--stack", envvar=f"{PREFIX}STACK", default=DEFAULT_STACK, show_default=True, help="The stack's name."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

@@ -1,4 +1,4 @@
-"""`init`, `check`, `deploy` and `destroy`."""
+"""`init`, `export`, `check`, `deploy` and `destroy`."""
 
 import sys
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from condor_mesos.cli import options
+from condor_mesos.cli import cluster, options
 from condor_mesos.errors import CloudError, DeployError
 from condor_mesos.settings.units import parse_duration
 
@@ -91,19 +91,36 @@ def init(
         )
 
 
-def request_for(directory: Path, environments: tuple[Path, ...], stack: str, cloud: str | None) -> "Request":
+@click.command(epilog="Example: condor-mesos export my-pool --stack my-pool")
+@click.argument("directory", type=click.Path(path_type=Path), metavar="DIR")
+@options.stack_name
+@options.os_cloud
+def export(directory: Path, stack: str, os_cloud: str | None) -> None:
+    """Write a running cluster's folder anew, in DIR, with its present values and with none of its secrets."""
+    from condor_mesos.deploy.export import write
+
+    write(options.find_stack(stack, os_cloud), directory, lambda text: click.echo(text, err=True))
+    click.echo(
+        f"Wrote the folder of {stack}. To change the cluster, edit it and run\n"
+        f"  condor-mesos deploy {directory} --stack {stack}"
+    )
+
+
+def request_for(
+    directory: Path, environments: tuple[Path, ...], stack: str, cloud: str | None, identity: Path | None = None
+) -> "Request":
     from condor_mesos.deploy.request import Request
     from condor_mesos.deploy.terraform.deployment import ModuleRequest
     from condor_mesos.deploy.terraform.folder import VALUES, is_module
 
     if not is_module(directory):
-        return Request(directory, environments, stack, cloud)
+        return Request(directory, environments, stack, cloud, identity)
     if environments:
         raise DeployError(
             f"{directory} is a folder for Terraform, whose values are in {VALUES}. Leave --environment out."
         )
     unnamed = click.get_current_context().get_parameter_source("stack") is click.core.ParameterSource.DEFAULT
-    return ModuleRequest(directory, None if unnamed else stack, cloud)
+    return ModuleRequest(directory, None if unnamed else stack, cloud, identity)
 
 
 def report(findings: "Findings") -> None:
@@ -117,12 +134,20 @@ def report(findings: "Findings") -> None:
 @environments
 @options.stack_name
 @options.os_cloud
+@cluster.identity
 @options.as_json
-def check(directory: Path, environments: tuple[Path, ...], stack: str, os_cloud: str | None, as_json: bool) -> None:
+def check(
+    directory: Path,
+    environments: tuple[Path, ...],
+    stack: str,
+    os_cloud: str | None,
+    as_json: bool,
+    identity: Path | None = None,
+) -> None:
     """Test DIR's parameters against the cloud: the login, flavors, images, networks and quota. It leaves nothing."""
     from condor_mesos.deploy import checks
 
-    findings = checks.check(request := request_for(directory, environments, stack, os_cloud))
+    findings = checks.check(request := request_for(directory, environments, stack, os_cloud, identity))
     cost = checks.standing_core_hours(request)
     if as_json:
         options.print_json(findings._asdict() | {"standing_core_hours": cost})
@@ -147,11 +172,13 @@ def seconds(_: click.Context, __: click.Parameter, text: str) -> object:
 @options.stack_name
 @options.os_cloud
 @click.option("--replace", multiple=True, metavar="NODE", help="Make this node anew, such as schedd or master-1.")
-@click.option("--drain-timeout", default="10m", show_default=True, callback=seconds, help="The wait for agents' jobs.")
+@click.option("--reset", multiple=True, metavar="SECRET", help="Drop this secret, which the file no longer gives.")
+@click.option("--drain-timeout", default="10m", show_default=True, callback=seconds, help="Each wait for running jobs.")
 @click.option("--credential/--no-credential", default=True, help="Make an application credential if there is none.")
 @click.option("--dry-run", is_flag=True, help="Only check, and show what would change.")
 @click.option("--no-check", is_flag=True, help="Go ahead in spite of what `check` finds.")
-@click.option("--force", is_flag=True, help="Replace or remove nodes even if jobs or state are lost.")
+@click.option("--force", is_flag=True, help="Replace or remove nodes all at once, even if jobs or state are lost.")
+@cluster.identity
 @yes
 def deploy(
     directory: Path,
@@ -165,37 +192,49 @@ def deploy(
     no_check: bool,
     force: bool,
     yes: bool,
+    reset: tuple[str, ...] = (),
+    identity: Path | None = None,
 ) -> None:
-    """Check DIR, and create its stack or bring the stack in line with it. It returns when every node is ready."""
-    from condor_mesos.deploy import checks, deployment
+    """Check DIR, and create its stack or bring the stack in line with it. It returns when every node is ready.
+
+    A new image or master flavor goes to one node at a time. A secret that the file leaves out keeps its value.
+    """
+    from condor_mesos.deploy import changes, checks, deployment, replacing
     from condor_mesos.deploy.terraform import deployment as terraform
 
     def go_ahead() -> bool:
         confirm("Go ahead?", yes or dry_run)
         return not dry_run
 
-    request = request_for(directory, environments, stack, os_cloud)
+    request, say = request_for(directory, environments, stack, os_cloud, identity), click.echo
+    followed = not dry_run and deployment.follow_earlier(request, say)
+    request.reset(reset)
     if not no_check:
         report(findings := checks.check(request))
         if findings.problems:
             raise DeployError("Nothing was changed. Mend these problems, or add --no-check.")
-    if isinstance(request, terraform.ModuleRequest):
+    if isinstance(module := request, terraform.ModuleRequest):
         if not credential:
             raise DeployError("Terraform's masters always get a credential. Leave --no-credential out.")
-        if terraform.apply(request, replace, None if force else drain_timeout, go_ahead, click.echo):
-            click.echo(f"The cluster is ready. `tofu output dashboard` in {directory} gives the dashboard's login.")
+        if terraform.apply(module, replace, None if force else drain_timeout, go_ahead, say):
+            replacing.roll(module, terraform.replace_one, drain_timeout, say)
+            say(f"The cluster is ready. `tofu output dashboard` in {directory} gives the dashboard's login.")
         return
     if not request.stack:
         if replace:
             raise DeployError(f"There is no stack named {stack} in which to replace a node. Check --stack.")
-        click.echo(f"{'Would create' if dry_run else 'Creating'} the stack {stack}.")
+        say(f"{'Would create' if dry_run else 'Creating'} the stack {stack}.")
         if not dry_run:
-            welcome(deployment.create(request, credential, click.echo))
+            welcome(deployment.create(request, credential, say))
         return
-    update = deployment.Update(request, request.stack, replace)
-    disturbed = [f"{node} stops, since {cause}" for node, cause in update.preview.disturbed.items()]
-    lines = [*(update.preview.changed or ["No parameter changes"]), *disturbed]
-    click.echo("\n  ".join([f"The update of {stack}:", *lines, *([] if disturbed else ["No server stops"])]))
+    update = deployment.Update(request, request.stack, replace, at_once=force)
+    if followed and not (
+        update.preview.changed or update.preview.disturbed or update.waiting or update.brings_new_code
+    ):
+        welcome(request.stack)
+        return
+    lines = changes.summary(update.preview, request.kept_secrets, replacing.in_order(update.waiting))
+    say("\n  ".join([f"The update of {stack}:", *lines]))
     if update.preview.refusals:
         raise DeployError("\n".join(update.preview.refusals))
     if not force:
@@ -203,13 +242,14 @@ def deploy(
     if not go_ahead():
         return
     if not force:
-        update.drain(drain_timeout, click.echo)
-    update.apply(credential, click.echo)
+        update.drain(drain_timeout, say)
+    update.apply(credential, say)
+    replacing.roll(request, deployment.replace_one, drain_timeout, say)
     welcome(request.stack)
     if update.renews_workers:
-        click.echo("Running agents need a few minutes for the change. Until then, a new job may get an old worker.")
+        say("Running agents need a few minutes for the change. Until then, a new job may get an old worker.")
     if update.brings_new_code:
-        click.echo("The stack has other code than before. `condor-mesos upgrade` puts it on the running nodes.")
+        say("The stack has other code than before. `condor-mesos upgrade` puts it on the running nodes.")
 
 
 def welcome(stack: "Stack") -> None:

@@ -16,13 +16,10 @@ locals {
   # What cannot change without the loss of a master's state, or of running jobs.
   fixed = merge(local.fixed_parameters, {
     name               = var.name
-    server_image       = var.server_image
     ssh_key_name       = var.ssh_key_name
     root_volume_size   = var.root_volume_size
     availability_zone  = var.availability_zone
     availability_zones = var.availability_zones
-    master_flavor      = var.master_flavor
-    schedd_flavor      = local.nodes.schedd.flavor
   })
   changed = [for name, first in jsondecode(terraform_data.first.output) : name if jsonencode(first) != jsonencode(try(local.fixed[name], first))]
 }

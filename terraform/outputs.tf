@@ -13,6 +13,12 @@ output "dashboard" {
   }
 }
 
+output "parameters" {
+  description = "The variables as they were applied. `condor-mesos deploy` keeps a secret of them that is left out later."
+  sensitive   = true
+  value       = local.parameters
+}
+
 output "addresses" {
   description = "Each standing node's address."
   value       = local.addresses

@@ -48,10 +48,10 @@ resource "openstack_compute_servergroup_v2" "apart" {
   depends_on = [terraform_data.checked]
 }
 
-# A change here replaces the node. That of a master or the schedd node is refused first.
-resource "terraform_data" "makeup" {
+# A change here replaces the agent.
+resource "terraform_data" "scratch" {
   for_each   = local.nodes
-  input      = [each.value.flavor, each.value.scratch]
+  input      = each.value.scratch
   depends_on = [terraform_data.checked]
 }
 
@@ -121,7 +121,8 @@ resource "openstack_compute_instance_v2" "node" {
 
   lifecycle {
     # The provider would rebuild, resize or replace a server for these, also when the cloud has only renamed something.
+    # `condor-mesos deploy` brings a new image or flavor to one node at a time.
     ignore_changes       = [user_data, image_id, image_name, flavor_id, flavor_name, key_pair, availability_zone, block_device]
-    replace_triggered_by = [terraform_data.makeup[each.key]]
+    replace_triggered_by = [terraform_data.scratch[each.key]]
   }
 }

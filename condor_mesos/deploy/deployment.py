@@ -4,24 +4,27 @@ import contextlib
 import re
 import secrets
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from condor_mesos.cloud.heat.group import HOLDER
 from condor_mesos.cloud.heat.stack import Event, Part, Stack, StackState
 from condor_mesos.cloud.login import MissingError, Session
 from condor_mesos.cloud.project import Project
-from condor_mesos.deploy import access, changes, logins, needs, progress
+from condor_mesos.deploy import access, changes, logins, lone_master, needs, pins, progress
 from condor_mesos.deploy.changes import Preview
 from condor_mesos.deploy.draining import FORCE, Drain
+from condor_mesos.deploy.hidden import CREDENTIAL
+from condor_mesos.deploy.lone_master import LoneMaster
 from condor_mesos.deploy.parameters import Values
 from condor_mesos.deploy.progress import POLL_SECONDS, Say
 from condor_mesos.deploy.request import Request
 from condor_mesos.errors import CloudError, CondorMesosError, DeployError
 from condor_mesos.settings.units import count
+from condor_mesos.web.client import Client
 
-CREDENTIAL = ("application_credential_id", "application_credential_secret")
 FIXED_PART = re.compile(r"(master|balancer)-\d|schedd|\d+|agent-\d\d?")
 REPEATS = 3
+UNDER_WAY = {"CREATE_IN_PROGRESS": "creation", "UPDATE_IN_PROGRESS": "update"}
 # The wait for an image's trial, by its step. The job is in the queue a moment before the status shows the trial.
 TRIAL_SECONDS = {"build": 30, "trial": 600}
 
@@ -38,8 +41,40 @@ def create(request: Request, with_credential: bool, say: Say) -> Stack:
             if refusal := logins.heat_refusal(request.session):
                 raise DeployError(f"{error}\n{refusal} {logins.WAY_ON}") from None
         raise
-    finish(stack, progress.follow(stack, None, say))
+    with carrying_on():
+        finish(stack, progress.follow(stack, None, say))
     return stack
+
+
+@contextlib.contextmanager
+def carrying_on(more: str = "") -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise DeployError(
+            f"Interrupted. The cloud carries on, and `condor-mesos deploy` follows it to the end.{more}"
+        ) from None
+
+
+def follow_earlier(request: Request, say: Say) -> bool:
+    """Sees a creation or an update that is under way to its end. Says whether there was one."""
+    if not (stack := request.stack) or (status := stack.state().status) not in UNDER_WAY:
+        return False
+    say(f"The {UNDER_WAY[status]} of {stack.name} is still under way, so following it.")
+    with carrying_on(), delivery(request):
+        see_through(stack, None if status.startswith("CREATE") else stack.last_event(), say)
+    request.read_cluster()
+    return True
+
+
+def lone(request: Request) -> LoneMaster | None:
+    node = request.before and lone_master.name(request.before)
+    return LoneMaster(request.cluster, node, request.directory, request.identity) if request.cluster and node else None
+
+
+def delivery(request: Request) -> contextlib.AbstractContextManager[None]:
+    master = lone(request)
+    return master.delivering() if master and master.is_kept else contextlib.nullcontext()
 
 
 def provide_credential(request: Request, say: Say) -> None:
@@ -61,11 +96,19 @@ def require_another(new: str, present: str, given: tuple[str, str] | None) -> No
         raise DeployError("The masters have that credential already. Make another in Horizon, and log in with it.")
 
 
-def retire_credentials(session: Session, name: str, new: str, say: Say) -> None:
+def retire_credentials(session: Session, name: str, new: str, old: str, say: Say) -> None:
+    """Only those that we made are removed."""
     say(f"The masters now use the application credential {new}.")
+    removed: list[str] = []
     with contextlib.suppress(CloudError):  # A login that is itself a credential may not.
-        for old in Project(session).remove_credentials(name, keep=new):
-            say(f"Removed the application credential {old}.")
+        removed = Project(session).remove_credentials(name, keep=new)
+    for credential in removed:
+        say(f"Removed the application credential {credential}.")
+    if old not in ("", new, *removed):
+        say(
+            f"The old credential {old} was not removed. If nothing else uses it, its owner can run:\n"
+            f"  openstack application credential delete {old}"
+        )
 
 
 def finish(stack: Stack, state: StackState) -> None:
@@ -116,13 +159,13 @@ def rotate(stack: Stack, given: tuple[str, str] | None, say: Say) -> None:
     require_up(nodes := access.nodes(stack))
     if failed := [name for name, node in nodes.items() if doomed(node)]:
         raise DeployError(f"Heat takes {failed[0]} for failed, and any update would replace it. Run `deploy` first.")
-    parts, last = stack.parts(), stack.last_event()
+    parts, last, old = stack.parts(), stack.last_event(), stack.state().parameters[CREDENTIAL[0]]
     credential = given or new_credential(stack.session, stack.name, say)
-    require_another(credential[0], stack.state().parameters[CREDENTIAL[0]], given)
+    require_another(credential[0], old, given)
     parameters = prepare(stack, parts) | dict(zip(CREDENTIAL, credential, strict=True))
     stack.change(parameters)
     see_through(stack, last, say)
-    retire_credentials(stack.session, stack.name, credential[0], say)
+    retire_credentials(stack.session, stack.name, credential[0], old, say)
 
 
 def doomed(node: access.Node) -> bool:
@@ -133,7 +176,8 @@ def doomed(node: access.Node) -> bool:
 class Update:
     """Whatever it reads from the cloud, it reads before its first change there, so a failed read leaves no trace."""
 
-    def __init__(self, request: Request, stack: Stack, replace: Collection[str]) -> None:
+    def __init__(self, request: Request, stack: Stack, replace: Collection[str], at_once: bool = False) -> None:
+        """Outdated nodes are `waiting`, and keep what they have, unless they are to change `at_once`."""
         self._request, self._stack, self._state = request, stack, stack.state()
         if self._state.status.endswith("IN_PROGRESS") or self._state.status.startswith("DELETE"):
             raise DeployError(f"The stack is {self._state.status}. Wait for that to end, or destroy the stack.")
@@ -146,11 +190,12 @@ class Update:
         failed = [name for name, node in nodes.items() if doomed(node)]
         self._before, self._replaced = request.before, own & {*self._replace, *failed}
         self._keep_credential()
-        hidden = request.hidden_before()
-        self.preview: Preview = changes.preview(self._before, request.values, request.schema, self._replaced, hidden)
+        self._serving = self._state.status != "CREATE_FAILED" or answers(stack)  # Its nodes go on trying.
+        outdated = request.outdated() if self._serving and not at_once else {}
+        self.waiting = {node: old for node, old in outdated.items() if node not in self._replaced}
+        self.preview: Preview = preview(request, self._replaced, self.waiting)
         self.renews_workers = any(self._before[name] != request.values[name] for name in ("packages", "shared_mounts"))
         self.brings_new_code = request.brings_new_code()
-        self._serving = self._state.status != "CREATE_FAILED" or answers(stack)  # Its nodes go on trying.
         self._drain = Drain(stack, self._of_role("agent"))
         staying = set(changes.node_names(request.values)) - self._replaced
         require_up({name: node for name, node in nodes.items() if name in staying and node.part.id})
@@ -167,18 +212,20 @@ class Update:
 
     def guard(self) -> None:
         """Refuses what would lose the masters' state, or interrupt the schedd's work unasked."""
-        self._require_room()
+        self._require_room([name for name, node in self._replace.items() if node.server])
+        for node in self.waiting:
+            self._require_room([node])
         if self._serving:
-            guard_masters(self._before, self.preview.disturbed)
+            guard_state(self._request, self.preview.disturbed, self.waiting)
         if self._of_role("schedd") and "schedd" not in self._replace and (jobs := queued_jobs(self._stack)):
             raise DeployError(
                 f"Refusing: the schedd node holds {count(jobs, 'job')}, and {self.preview.disturbed['schedd']}. "
                 "Wait for them, or add `--replace schedd`: the queue is on the volume, and jobs wait job_lease for it."
             )
 
-    def _require_room(self) -> None:
+    def _require_room(self, servers: Sequence[str]) -> None:
         """Heat makes a new server before it deletes the old one."""
-        if not (servers := [name for name, node in self._replace.items() if node.server]):
+        if not servers:
             return
         project, values = self._request.project, self._request.values
         flavors = {key: flavor for flavor in project.flavors() for key in (flavor.name, flavor.id)}
@@ -201,17 +248,52 @@ class Update:
         if with_credential and not self._request.session.by_credential:
             provide_credential(self._request, say)
         self._request.given |= prepare(stack, parts)
+        order = self._request.order()
+        template = pins.pinned(order.template, self.waiting, self._request.values)
         with contextlib.ExitStack() as undo:
+            if (master := lone(self._request)) and master.node in self._replaced and self._serving:
+                master.take_state(undo)
+                template = master.awaited_in(template) if master.is_kept else template
             for node in self._replace.values():
                 stack.mark(node.part, unhealthy=True)
                 undo.callback(stack.mark, node.part, unhealthy=False)
-            if (schedd := self._replace.get("schedd")) and schedd.server and schedd.server.status == "ACTIVE":
-                project.shut_down(schedd.server.id)  # Heat would pull the volume from under it.
-                undo.callback(project.start, schedd.server.id)
-            stack.update(self._request.order())
+                # A running server could report for its successor, and would have its volumes pulled from under it.
+                if node.server and node.server.status == "ACTIVE":
+                    project.shut_down(node.server.id)
+                    undo.callback(project.start, node.server.id)
+            stack.update(order._replace(template=template))
             undo.pop_all()
-        see_through(stack, last, say)
+        drained = "".join(f" Then run `condor-mesos undrain {agent}`." for agent in self._of_role("agent"))
+        with carrying_on(drained), delivery(self._request):
+            see_through(stack, last, say)
         self._drain.release(changes.node_names(self._request.values))
+
+
+def replace_one(request: Request, node: str, drain_timeout: float, say: Say) -> None:
+    assert request.stack
+    update = Update(request, request.stack, [node])
+    update.guard()
+    update.drain(drain_timeout, say)
+    update.apply(False, say)
+
+
+def preview(request: Request, replaced: Collection[str], waiting: Collection[str]) -> Preview:
+    before, hidden = request.before or request.values, request.hidden_before
+    return changes.preview(before, request.values, request.schema, replaced, hidden, request.unlike, waiting)
+
+
+def guard_state(request: Request, disturbed: Mapping[str, str], waiting: Collection[str]) -> None:
+    """A lone master may be replaced if its state can be carried over, and of several only a minority at a time."""
+    assert request.before
+    master = lone(request)
+    if master and (master.node in waiting or disturbed.get(master.node) == changes.REPLACED):
+        if obstacle := master.obstacle():
+            raise DeployError(
+                f"Refusing: {master.node} holds the cluster's state, which cannot be copied through ssh. {obstacle}\n"
+                f"If ssh was refused, give --identity. {FORCE}"
+            )
+    else:
+        guard_masters(request.before, disturbed)
 
 
 def guard_masters(values: Values, disturbed: Mapping[str, str]) -> None:
@@ -222,6 +304,13 @@ def guard_masters(values: Values, disturbed: Mapping[str, str]) -> None:
             "Fewer than half of the masters may go at once. Destroy the stack, keeping its data, and give the "
             f"volume to a new one. {FORCE}"
         )
+
+
+def leader_of(cluster: access.Deployed) -> Client:
+    """For the commands that ask the leader. A stack that is being made may have none yet."""
+    if isinstance(cluster, Stack) and cluster.state().status == "CREATE_IN_PROGRESS" and not answers(cluster):
+        raise DeployError(f"The stack {cluster.name} is still being created. `condor-mesos deploy` follows that.")
+    return access.api(cluster)
 
 
 def answers(stack: access.Deployed) -> bool:

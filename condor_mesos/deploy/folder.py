@@ -48,7 +48,11 @@ def write(
     warn: Callable[[str], None] = lambda _: None,
     remarks: Mapping[str, str] | None = None,
 ) -> bool:
-    """Renews the templates, and keeps an environment file that is there. Says whether it wrote one."""
+    return write_with(directory, example_text(example, choices, remarks), warn)
+
+
+def write_with(directory: Path, environment: str, warn: Callable[[str], None]) -> bool:
+    """Renews the templates, and keeps an environment file that is there. Says whether it wrote this one."""
     files = {name: (TEMPLATES / name).read_text() for name in (ROOT_TEMPLATE, *INCLUDED)} | {PACKAGE: package.text()}
     try:
         directory.mkdir(parents=True, exist_ok=True)
@@ -59,7 +63,7 @@ def write(
             (directory / name).write_text(text)
         if fresh := not (directory / ENVIRONMENT).exists():
             (directory / ENVIRONMENT).touch(0o600)
-            (directory / ENVIRONMENT).write_text(example_text(example, choices, remarks), "utf-8")
+            (directory / ENVIRONMENT).write_text(environment, "utf-8")
         write_one_file(directory, files, warn)
     except OSError as error:
         raise DeployError(f"Cannot write in {directory}: {error.strerror}. Choose another folder.") from None

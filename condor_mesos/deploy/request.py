@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from condor_mesos.cloud import login, marks
 from condor_mesos.cloud.heat.stack import Json, Order, Stack
 from condor_mesos.cloud.login import MissingError
 from condor_mesos.cloud.project import QUOTA_NAMES, Flavor, Project
-from condor_mesos.deploy import folder, logins, needs, parameters
+from condor_mesos.deploy import changes, folder, hidden, logins, needs, parameters, pins
+from condor_mesos.deploy.changes import Makeups
 from condor_mesos.deploy.parameters import Values
 from condor_mesos.deploy.terraform.cluster import Cluster
 from condor_mesos.errors import DeployError
@@ -30,22 +31,79 @@ HIDDEN = {
 }
 
 
+class StackValues:
+    """A stack's present parameters. Each part is read from Heat once, when it is first needed."""
+
+    def __init__(self, stack: Stack, schema: Mapping[str, Any]) -> None:
+        self._stack, self._schema, self._metadata = stack, schema, dict[str, Json]()
+
+    @functools.cached_property
+    def _shown(self) -> Mapping[str, str]:
+        return ours(self._stack).state().parameters
+
+    @functools.cached_property
+    def visible(self) -> Values:
+        """With the defaults in place of the hidden ones."""
+        names = (name for name, declared in self._schema.items() if name in self._shown and not declared.get("hidden"))
+        known = {name: parameters.typed(name, self._shown[name], self._schema[name]) for name in names}
+        return parameters.with_defaults(known, self._schema)
+
+    @functools.cached_property
+    def hidden(self) -> Values:
+        """A blank one is None."""
+        paths = {name: paths for name, paths in HIDDEN.items() if name in self._schema}
+        found = {name: next(filter(None, map(self.look_up, paths[name])), None) for name in paths}
+        if password := found["marathon_password"]:
+            shown = self._stack.output("dashboard") or {}
+            if shown.get("password") == password:  # The output shows only a password that the stack generated.
+                found["marathon_password"] = None
+        return found
+
+    @property
+    def pinned(self) -> Makeups:
+        return pins.read(self._shown)
+
+    def look_up(self, path: str) -> Any:
+        """A value in a resource's metadata, or None if there is no such thing. A failed read raises."""
+        part, *keys = path.split(".")
+        if part not in self._metadata:
+            try:
+                self._metadata[part] = self._stack.metadata(part)
+            except MissingError:  # The stack failed early, or has no node of that role.
+                self._metadata[part] = {}
+        value: Any = self._metadata[part]
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+
 class Request:
     provider = "heat"
     cluster: Stack | Cluster | None  # The one that has this name already.
+    before: Values | None = None  # Its present parameters, but for the hidden ones.
 
-    def __init__(self, directory: Path, environments: Sequence[Path], name: str, cloud: str | None) -> None:
+    def __init__(
+        self, directory: Path, environments: Sequence[Path], name: str, cloud: str | None, identity: Path | None = None
+    ) -> None:
         if not re.fullmatch(r"[A-Za-z][\w.-]{0,39}", name, re.ASCII):
             raise DeployError("A stack's name is a letter and then up to 39 letters, digits, '.', '_' and '-'.")
-        self.name = name
+        self.directory, self.name, self.identity = directory, name, identity
         self._template, self._files = folder.read(directory)
         self.schema = self._template["parameters"]
-        self.given = parameters.read(environments or [directory / folder.ENVIRONMENT], self.schema)
+        self._written = parameters.read(environments or [directory / folder.ENVIRONMENT], self.schema)
         self.session = login.log_in(cloud)
         self.project, self.stack = Project(self.session), Stack.find(self.session, name)
-        self.cluster = self.stack
-        self._metadata: dict[str, Json] = {}
+        self.cluster, self._reset = self.stack, set[str]()
+        self.read_cluster()
+
+    def read_cluster(self) -> None:
+        """Finds what the cluster has now, and with that completes the folder's values."""
+        self.given, self.hidden_before, self.unlike = dict(self._written), Values(), Makeups()
+        if self.stack:
+            self._present = present = StackValues(self.stack, self.schema)
+            self.before, self.hidden_before, self.unlike = present.visible, present.hidden, present.pinned
         self.given = self._kept() | self.given
+        self._keep_secrets()
 
     def _kept(self) -> Values:
         """A stack's nodes have their software installed, so a template's new defaults must not choose other."""
@@ -58,6 +116,16 @@ class Request:
             | {name: before[name] for name in logins.FROM_LOGIN if before.get(name)}
         )
 
+    def _keep_secrets(self) -> None:
+        self.given, self.kept_secrets = hidden.keep(self.given, (self.before or {}) | self.hidden_before, self._reset)
+
+    def reset(self, secrets: Collection[str]) -> None:
+        """These go back to their defaults, unless the folder gives them."""
+        if secrets:
+            hidden.require_known(secrets, self.hidden_before)
+            self._reset = set(secrets)
+            self.read_cluster()
+
     def masters_credential(self) -> str:
         """Its id, unless one is yet to be made."""
         return str(self.values["application_credential_id"] or (self.before or {}).get("application_credential_id", ""))
@@ -66,39 +134,13 @@ class Request:
     def values(self) -> Values:
         return parameters.with_defaults(self.given, self.schema)
 
-    @functools.cached_property
-    def before(self) -> Values | None:
-        """The stack's present parameters, but for the hidden ones."""
-        if not self.stack:
-            return None
-        shown = ours(self.stack).state().parameters
-        visible = (name for name, declared in self.schema.items() if name in shown and not declared.get("hidden"))
-        known = {name: parameters.typed(name, shown[name], self.schema[name]) for name in visible}
-        return parameters.with_defaults(known, self.schema)
-
-    def hidden_before(self) -> Values:
-        """The stack's present hidden parameters. A blank one is None."""
-        assert self.stack
-        found = {name: next(filter(None, map(self.look_up, paths)), None) for name, paths in HIDDEN.items()}
-        if password := found["marathon_password"]:
-            shown = self.stack.output("dashboard") or {}
-            if shown.get("password") == password:  # The output shows only a password that the stack generated.
-                found["marathon_password"] = None
-        return found
+    def outdated(self) -> Makeups:
+        """The nodes to replace one at a time."""
+        resizes = self.provider == "heat"
+        return changes.outdated(self.before, self.values, self.unlike, resizes) if self.before else {}
 
     def look_up(self, path: str) -> Any:
-        """A value in a resource's metadata, or None if there is no such thing. A failed read raises."""
-        assert self.stack
-        part, *keys = path.split(".")
-        if part not in self._metadata:
-            try:
-                self._metadata[part] = self.stack.metadata(part)
-            except MissingError:  # The stack failed early, or has no node of that role.
-                self._metadata[part] = {}
-        value: Any = self._metadata[part]
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+        return self._present.look_up(path)
 
     def held(self, flavors: Mapping[str, Flavor]) -> Counter[str]:
         """The quota that the cluster has now."""

@@ -109,6 +109,15 @@ def start_mesos(document: Document) -> None:
     operator = Operator(own.mesos_masters, own.mesos_login)
     systemd.wait("mesos-master", lambda: operator.call("GET_MASTER"), "Mesos has no leader", UnavailableError)
 
+    def has_the_log() -> bool:
+        """Until a new master has copied the others' log, it does not count towards their quorum."""
+        url = f"http://{host.address(document)}:{ports.MESOS_MASTER}/metrics/snapshot"
+        with requests.Session() as session:
+            session.trust_env = False
+            return bool(session.get(url, auth=own.mesos_login, timeout=5).json()["registrar/log/recovered"])
+
+    systemd.wait("mesos-master", has_the_log, "Mesos has not copied its log from the other masters", KeyError)
+
 
 def start_scheduler(document: Document) -> None:
     """It reads its settings again by itself. Another release has another path, and so restarts it."""
@@ -118,3 +127,11 @@ def start_scheduler(document: Document) -> None:
         session.trust_env = False
         health = f"http://{host.address(document)}:{ports.API}/health"
         systemd.wait("condor-mesos", lambda: session.get(health, timeout=5).ok, "the scheduler is not healthy")
+
+
+def reach_cloud(document: Document) -> None:
+    """As the leader will, so that a cluster which could make no VM is not called ready."""
+    if document.credential.get("id") and settings().elastic_pools:
+        from condor_mesos.cloud import login, project, retries  # OpenStack's clients take a second to import.
+
+        project.Project(login.as_master(document, TRUSTED, retries.RetryPolicy())).flavors()

@@ -199,6 +199,9 @@ def setup(role: Role, say: Say) -> None:
         for name, act in [("name the node", network.name_itself), *steps(document)]:
             with step(name, say):
                 act(document)
+        if "master" in document.roles:  # Last, so that all else works even if this does not.
+            with step("reach the cloud", say):
+                master.reach_cloud(document)
 
 
 def build(say: Say) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 import yaml
 
 from tests.cluster.rig.plane.control import RigError
+from tests.cluster.rig.plane.layout import IMAGE_PROPERTY
 from tests.harness import CLI, wait_for
 
 BOOTED = {"ssh_key_name": "test", "server_image": "prebuilt", "boot_timeout": 600}
@@ -134,6 +135,11 @@ class Site:
         lists = (self.sdk.compute.servers, self.sdk.compute.server_groups, network.ports, network.networks)
         lists += (network.routers, network.ips, network.security_groups)
         return {(type(one).__name__, one.id) for listing in lists for one in listing()}
+
+    def another_image(self, boots="prebuilt"):
+        """The name of a new image in Glance, which boots as that one does."""
+        options = {"disk_format": "raw", "container_format": "bare", IMAGE_PROPERTY: boots}
+        return self.sdk.image.create_image(f"condor-mesos-{secrets.token_hex(3)}", data=bytes(1024), **options).name
 
     def credentials(self):
         return [one.id for one in self.sdk.identity.application_credentials(self.sdk.current_user_id)]

@@ -271,7 +271,7 @@ def a_job_outlives_the_leading_master_and_the_active_balancer_which_then_rejoin(
 def deploy_and_destroy_refuse_to_lose_state_or_jobs(site):
     job, before, parameters = gated(site, "guarded"), site.server_ids(), dict(site.parameters)
     for change, flags, why in (
-        ({"master_flavor": "m1.large"}, (), "master-0 holds the cluster's state"),
+        ({"root_volume_size": 20}, (), "master-0 holds the cluster's state"),
         ({"schedd_flavor": "m1.large"}, (), "the schedd node holds 1 job"),
         ({"number_of_masters": 5}, (), "number_of_masters cannot change"),
         ({"number_of_slaves": 0}, ("--drain-timeout=1",), "agent-0 still run jobs"),

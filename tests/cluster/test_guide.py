@@ -25,6 +25,7 @@ def test_the_guide_leads_from_a_login_to_a_first_job_and_back_to_nothing(site):
         file.read_text().replace("server_image:", "server_image: prebuilt").replace(" network:", " network: private")
     )
     assert type_in(deploy, input=hello).splitlines()[-1].startswith("Hello from cpu-")
+    assert "Leader: master-0" in type_in("condor-mesos status")
     output(site.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "ada"))
     assert "Added ada" in type_in(colleague)
     assert "Deleted the stack" in type_in(destroy)

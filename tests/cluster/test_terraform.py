@@ -42,7 +42,7 @@ def a_job_brings_a_vm_from_zero_and_returns_its_output(site):
 
 def a_second_plan_is_empty_and_one_that_would_replace_the_node_is_refused(site):
     assert "No changes" in output(site.tofu("plan", "-detailed-exitcode"))
-    assert "server_image cannot change" in refusal(site.tofu("plan", "-var=server_image=stock"))
+    assert "ssh_key_name cannot change" in refusal(site.tofu("plan", "-var=ssh_key_name=other"))
 
 
 def a_changed_pool_is_applied_with_no_server_replaced(site):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 
 import pytest
 
@@ -124,8 +125,23 @@ def diskless(dual_stack, site):
     sizes = {"root_volume_size": 2, "scratch_volume_size": 3, "data_volume_size": 1}
     site.set(**BLANK | SMALLEST | sizes | dual_stack | {"number_of_slaves": 1, "slave_flavor": "diskless"})
     site.set(tags=["physics"], availability_zones=["nova"])
-    output(site.deploy(play=True))
+    first = site.start("deploy")
+    next(line for line in first.stdout if "in progress" in line)
+    first.send_signal(signal.SIGINT)
+    site.interrupted = first.communicate()[0], refusal(site.cli("status")), output(site.deploy(play=True))
     return site
+
+
+def after_ctrl_c_the_cloud_carries_on_and_the_next_deploy_follows_the_same_creation(diskless):
+    first, status, second = diskless.interrupted
+    assert "The cloud carries on" in first and "is still being created" in status
+    assert "The creation of" in second and "The cluster is ready" in second
+    assert (diskless.stack().status, len(diskless.credentials())) == ("CREATE_COMPLETE", 1)
+
+
+def an_exported_folder_changes_nothing(diskless):
+    output(diskless.cli("export", "exported"))
+    assert "No parameter changes\n  No server stops" in output(diskless.cli("deploy", "exported", "--dry-run"))
 
 
 def diskless_flavors_get_volumes_and_a_dual_stack_network_gives_its_ipv4_addresses(diskless):
@@ -177,6 +193,8 @@ def a_deletion_that_always_fails_is_listed_and_one_that_fails_once_ends_clean(di
 @pytest.mark.timeout(900)
 def test_the_life_of_a_diskless_stack(story):
     story(
+        after_ctrl_c_the_cloud_carries_on_and_the_next_deploy_follows_the_same_creation,
+        an_exported_folder_changes_nothing,
         diskless_flavors_get_volumes_and_a_dual_stack_network_gives_its_ipv4_addresses,
         deploy_names_a_node_that_is_gone_replaces_it_and_keeps_a_volume_that_a_check_has_marked,
         a_deletion_that_always_fails_is_listed_and_one_that_fails_once_ends_clean,

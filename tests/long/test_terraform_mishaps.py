@@ -47,9 +47,9 @@ def after_ctrl_c_the_same_command_goes_on(site):
 
 
 def check_knows_what_cannot_change_and_deploy_names_what_does(site):
-    site.set(schedd_flavor="m1.large")
-    assert "its flavor changes" in refusal(site.cli("check"))
-    site.set(schedd_flavor="m1.medium", max_workers="7")
+    site.set(root_volume_size=20)
+    assert "its root_volume_size changes" in refusal(site.cli("check"))
+    site.set(root_volume_size=0, max_workers="7")
     assert 'max_workers: "" -> "7"' in output(site.cli("deploy", "--dry-run"))
 
 

@@ -16,7 +16,7 @@ from condor_mesos.cli.main import NOT_ON_NODES, main
 from condor_mesos.deploy import package
 from tools import lock_nodes
 
-OFF_NODES = {"demo", "local", "init", "check", "deploy", "destroy", "simulate", "terraform-step"}
+OFF_NODES = {"demo", "local", "init", "export", "check", "deploy", "destroy", "simulate", "terraform-step"}
 
 
 @pytest.fixture(scope="module")

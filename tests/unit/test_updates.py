@@ -9,21 +9,24 @@ import yaml
 from click.testing import CliRunner
 from heatclient import exc
 
+from condor_mesos.cli import operate
 from condor_mesos.cli.main import main
 from condor_mesos.cloud import login
 from condor_mesos.cloud.heat.stack import SERVER, Stack
-from condor_mesos.deploy import access, checks, deployment, folder, logins, parameters, request
+from condor_mesos.deploy import access, checks, deployment, folder, logins, parameters, progress, request
 from condor_mesos.errors import CloudError, UnavailableError
 
 SCHEMA = yaml.safe_load((folder.TEMPLATES / folder.ROOT_TEMPLATE).read_text())["parameters"]
 REQUIRED = {"ssh_key_name": "key", "server_image": "noble"}
 CREDENTIAL = {"application_credential_id": "old-id", "application_credential_secret": "hush-credential"}
+CEPH = {"type": "ceph", "source": "store.example.org:/data"}
 SECRETS = {
     "marathon_password": "hush-password",
     "tls_certificate": "hush-certificate",
     "settings": {"registry_username": "robot", "registry_password": "hush-registry"},
-    "shared_mounts": {"/data": "hush.example.org:/data"},
+    "shared_mounts": {"/data": CEPH | {"secret": "hushkey"}},
 }
+SECRET_NAMES = {"marathon_password", "tls_certificate", "settings.registry_password", "shared_mounts./data.secret"}
 SOFTWARE = [
     {"mesos_source": "clusterd", "condor_source": "htcondor", "consul_source": "hashicorp", "worker_image": ""},
     {"mesos_source": "apache", "condor_source": "debian", "consul_source": "legacy", "worker_image": "localhost/made"},
@@ -77,7 +80,7 @@ class Cloud:
     def documents(self):
         values, balanced = self.values, bool(self.values["number_of_loadbalancers"])
         master = {
-            "settings": {"marathon_password": values["marathon_password"] or "generated"},
+            "settings": {"marathon_password": values["marathon_password"] or "generated", "notify": values["notify"]},
             "more_settings": values["settings"],
             "shares": {"shared_mounts": values["shared_mounts"]},
             "credential": {key: values[f"application_credential_{key}"] for key in ("id", "secret")},
@@ -127,9 +130,9 @@ class Cloud:
         (self.directory / folder.ENVIRONMENT).write_text(yaml.safe_dump({"parameters": REQUIRED | given}))
         return CliRunner().invoke(main, [*command, str(self.directory)])
 
-    def deploy(self, **given):
+    def deploy(self, *flags, **given):
         self.changes.clear()
-        result = self.run("deploy", **given)
+        result = self.run("deploy", *flags, **given)
         assert result.exit_code == 0, result.output
         return result.output
 
@@ -196,20 +199,92 @@ def test_every_hidden_parameter_is_where_the_preview_looks_for_it():
 
 
 @pytest.mark.parametrize("balancers", [0, 2])
-def test_the_preview_names_each_hidden_value_that_the_file_lacks(cloud, balancers):
-    cloud.values |= SECRETS | {"number_of_loadbalancers": balancers}
-    said = cloud.run("deploy", "--dry-run", number_of_loadbalancers=balancers).output
-    assert [line.split(":")[0].strip() for line in said.splitlines() if "DROPPED" in line] == [*SECRETS]
-    assert "(/data)" in said and "hush" not in said
+def test_a_secret_that_the_file_leaves_out_is_kept_until_it_is_reset(cloud, balancers):
+    cloud.values |= SECRETS | (public := {"number_of_loadbalancers": balancers})
+    public |= {"settings": {"registry_username": "robot"}, "shared_mounts": {"/data": CEPH}}
+    before, said = dict(cloud.values), cloud.deploy(**public)
+    assert "No parameter changes\n" in said and "hush" not in said
+    assert {line.split()[0] for line in said.splitlines() if "keeps its hidden value" in line} == SECRET_NAMES
+    assert cloud.values == before | {"update_id": mock.ANY}
+
+    said = cloud.deploy(*(f"--reset={name}" for name in SECRET_NAMES), **public)
+    assert {line.split(":")[0].strip() for line in said.splitlines() if "DROPPED" in line} == SECRET_NAMES
+    assert "hush" not in said + str([cloud.values[name] for name in SECRETS])
 
 
-def test_the_preview_tells_hidden_values_that_are_set_changed_and_kept(cloud):
+def test_a_mounts_key_goes_with_the_mount_and_a_credentials_secret_with_its_id(cloud):
+    cloud.values |= SECRETS
+    assert "shared_mounts./data: the hidden value is DROPPED" in cloud.deploy(application_credential_id="old-id")
+    assert (cloud.values["shared_mounts"], cloud.values | CREDENTIAL) == ({}, cloud.values)
+    cloud.deploy(application_credential_id="another")
+    assert cloud.values["application_credential_secret"] == ""
+
+
+def test_only_a_secret_that_the_stack_has_can_be_reset(cloud):
+    cloud.values |= {"notify": "hush"}
+    result = cloud.run("deploy", "--reset=password")
+    assert (result.exit_code, cloud.changes) == (1, [])
+    assert "no secret named password to reset. Choose one of: notify." in result.output
+
+
+def test_the_preview_names_each_value_that_changes_and_shows_no_hidden_one(cloud):
     assert "No parameter changes\n" in cloud.deploy()
-    said = cloud.deploy(**SECRETS)
-    assert said.count("a hidden value is set") == len(SECRETS)
-    assert "No parameter changes\n" in cloud.deploy(**SECRETS)
-    said += cloud.deploy(**SECRETS | {"settings": {"registry_password": "hush-other"}})
-    assert "settings: the hidden value changes, and DROPS registry_username" in said and "hush" not in said
+    said = cloud.deploy(**SECRETS, pools={"cpu": {"flavor": "small", "max": 2}})
+    assert said.count("the hidden value is set") == len(SECRETS) + 1
+    assert 'pools.cpu: unset -> {"flavor": "small", "max": 2}' in said
+    other = {"settings": {"registry_password": "hush-other"}, "pools": {"cpu": {"flavor": "small", "max": 3}}}
+    assert cloud.deploy(**SECRETS | other).splitlines()[1:4] == [
+        "  pools.cpu.max: 2 -> 3",
+        "  settings.registry_password: the hidden value changes",
+        "  settings.registry_username: the hidden value is DROPPED",
+    ]
+
+
+def test_an_export_has_no_secret_and_deploying_it_changes_nothing(cloud, tmp_path):
+    pools = {"cpu": {"flavor": "1", "cost": 0.5, "preemptible": True, "bootstrap": "echo 'é: ${a}'\n  # b\n"}}
+    cloud.deploy(**SECRETS, pools=pools, ram_x_wn="1500", worker_image="", cvmfs_repositories=[], tags=["no", "1"])
+    before, exported = dict(cloud.values), tmp_path / "exported"
+    assert "begins an upgrade" in CliRunner().invoke(main, ["export", str(exported)]).output
+    assert not [file for file in exported.iterdir() if "hush" in file.read_text()]
+    assert "No parameter changes\n" in CliRunner().invoke(main, ["deploy", str(exported)]).output
+    assert cloud.values == before | {"update_id": mock.ANY}
+    assert "exists already" in CliRunner().invoke(main, ["export", str(exported)]).output
+
+
+def test_ctrl_c_says_that_the_cloud_carries_on_and_the_next_deploy_follows_the_same_update(cloud, monkeypatch):
+    def update(*arguments, **order):
+        cloud.update(*arguments, **order)
+        cloud.status = "UPDATE_IN_PROGRESS"
+
+    cloud.stacks.update = update
+    (cloud.directory / folder.PACKAGE).write_text(cloud.documents()["code"]["package"])
+    monkeypatch.setattr(progress.time, "sleep", mock.Mock(side_effect=KeyboardInterrupt))
+    result = cloud.run("deploy", max_workers="7")
+    assert (result.exit_code, "The cloud carries on" in result.output) == (1, True)
+    monkeypatch.setattr(progress.time, "sleep", lambda _: setattr(cloud, "status", "UPDATE_COMPLETE"))
+    said = cloud.deploy(max_workers="7")
+    assert ("still under way" in said, "The cluster is ready" in said, cloud.changes) == (True, True, [])
+
+
+@pytest.mark.parametrize(
+    ("environment", "asks_the_stack"),
+    [
+        ({"OS_AUTH_URL": "https://cloud.invalid"}, True),
+        ({"OS_CLOUD": "campus"}, True),
+        ({"OS_CLOUD": "campus", "CONDOR_MESOS_API_PORT": "1"}, False),
+        ({}, False),
+    ],
+)
+def test_with_only_a_cloud_login_a_command_asks_the_default_stack(cloud, monkeypatch, environment, asks_the_stack):
+    monkeypatch.setattr(operate, "client", lambda _: cloud.api(mock.Mock()))
+    CliRunner().invoke(main, ["status", "--json"], env=environment, catch_exceptions=False)
+    assert bool(cloud.reads) == asks_the_stack
+
+
+def test_a_rotation_says_that_a_credential_which_we_did_not_make_stays(cloud):
+    result = CliRunner().invoke(main, ["credential", "rotate", "--id=own-id"], input="secret\n")
+    assert "The old credential old-id was not removed" in result.output
+    assert cloud.values["application_credential_id"] == "own-id"
 
 
 @pytest.mark.parametrize("status", ["UPDATE_COMPLETE", "CREATE_FAILED"])

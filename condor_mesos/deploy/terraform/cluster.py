@@ -19,11 +19,13 @@ class Record(BaseModel):
     format: int = 1
     schedd: dict[str, Any]  # As much of the schedd node's document as it takes to reach the cluster.
     fingerprint: str  # Of the dashboard's certificate.
-    parameters: dict[str, Any]  # But for the hidden ones.
+    parameters: dict[str, Any]  # But for the secrets.
     credential: tuple[str, str]
     ready: bool = False  # Every node has come up once.
     name: str = ""
     folder: str = ""
+    code: str = ""  # The digest of package.txt.
+    makeups: dict[str, dict[str, str]] = {}  # The image and flavor with which each standing server was made, by its id.
 
 
 class Cluster:

@@ -12,7 +12,7 @@ from condor_mesos.deploy import folder, package
 from condor_mesos.errors import DeployError
 
 MODULE, VALUES, MAIN = package.ROOT / "terraform", "terraform.tfvars", "main.tf"
-IGNORED = "# These hold the cluster's secrets.\n*.tfstate*\n*.tfvars\n.terraform/\n"
+IGNORED = "# These hold the cluster's secrets.\n*.tfstate*\n*.tfvars\nmaster-state-*\n.terraform/\n"
 # A comment or a blank line, or else a parameter with the lines that are indented below it.
 ENTRY = re.compile(r"^ {0,2}(#.*|)$|^  (\w+):.*?(  # .*)?$(?:\n {3,}.*)*", re.MULTILINE)
 
@@ -22,7 +22,12 @@ def is_module(directory: Path) -> bool:
 
 
 def write(directory: Path, environment: str, name: str) -> bool:
-    """Renews the module, and keeps values that are there. Says whether it wrote them, from the environment's text."""
+    """With the values of an environment file's text."""
+    return write_with(directory, "\n".join([f"name = {literal(name)}\n", *variables(environment)]))
+
+
+def write_with(directory: Path, values: str) -> bool:
+    """Renews the module, and keeps values that are there. Says whether it wrote these."""
     files = {folder.PACKAGE: package.text(), "bootstrap.py": (folder.TEMPLATES / "bootstrap.py").read_text()}
     files |= {file.name: file.read_text() for file in MODULE.glob("*.tf")}
     try:
@@ -37,7 +42,7 @@ def write(directory: Path, environment: str, name: str) -> bool:
             (directory / ".gitignore").write_text(IGNORED)
         if fresh := not (directory / VALUES).exists():
             (directory / VALUES).touch(0o600)
-            (directory / VALUES).write_text("\n".join([f"name = {literal(name)}\n", *variables(environment)]), "utf-8")
+            (directory / VALUES).write_text(values, "utf-8")
         directory.chmod(0o700)  # Terraform leaves its state readable by all.
     except OSError as error:
         raise DeployError(f"Cannot write in {directory}: {error.strerror}. Choose another folder.") from None
@@ -59,7 +64,7 @@ def variables(environment: str) -> Iterator[str]:
 
 def literal(value: Any, indent: str = "") -> str:
     """A map of maps has a line for each."""
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or not value:
         return json.dumps(value, ensure_ascii=False).replace("${", "$${").replace("%{", "%%{")
     pairs = [f"{key if key.isidentifier() else literal(key)} = {literal(item, '  ')}" for key, item in value.items()]
     return f"{{ {', '.join(pairs)} }}" if indent else "\n".join(["{", *(f"  {pair}" for pair in pairs), "}"])

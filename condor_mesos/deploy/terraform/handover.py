@@ -1,6 +1,5 @@
 """Giving the standing nodes their documents and our code through ssh, and waiting for their reports."""
 
-import base64
 import contextlib
 import json
 import shlex
@@ -12,18 +11,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from condor_mesos.cloud.heat.stack import Json
-from condor_mesos.cloud.project import Server
 from condor_mesos.deploy import access
 from condor_mesos.deploy.progress import POLL_SECONDS, Say
+from condor_mesos.deploy.shell import Shell, writing
 from condor_mesos.errors import DeployError
-from condor_mesos.node.document import FILE, Document
+from condor_mesos.node.document import FILE
 
 BOOTSTRAP, HANDED, REPORT = (
     "/opt/condor-mesos/bootstrap.py",
     FILE.with_name("handed.json"),
     FILE.with_name("report.json"),
 )
-UNATTENDED = ("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5", "ControlPath=none")
 AT_ONCE = 6  # sshd turns logins away when ten are under way.
 TELL_SECONDS = 60
 DENIED_SECONDS = 300  # cloud-init may not have made the account yet.
@@ -34,47 +32,20 @@ class Delivery(NamedTuple):
     document: Json
     files: Mapping[str, str] = {}  # By their names in /etc/condor-mesos.
     bootstrap: str = ""  # A node that has the program keeps its own, which `upgrade` replaces.
+    first: str = ""  # A script to run before the node gets its document.
 
     def script(self) -> str:
-        def write(path: object, text: str) -> str:
-            encoded = base64.b64encode(text.encode()).decode()
-            return f"echo '{encoded}' | base64 -d >{path}.new; sync {path}.new; mv {path}.new {path}"
-
         files = {FILE.with_name(name): text for name, text in self.files.items()} | {HANDED: json.dumps(self.document)}
         return "\n".join(
             [
                 "cloud-init status --wait >/dev/null",
                 f"set -e; umask 022; mkdir -p {FILE.parent} {Path(BOOTSTRAP).parent}; umask 077",
-                *(write(path, text) for path, text in files.items()),
-                f"if [ ! -e {BOOTSTRAP} ]; then {write(BOOTSTRAP, self.bootstrap)}; fi",
+                self.first,
+                *(writing(path, text) for path, text in files.items()),
+                f"if [ ! -e {BOOTSTRAP} ]; then {writing(BOOTSTRAP, self.bootstrap)}; fi",
                 f"systemctl -q is-enabled condor-mesos-node.timer || python3 {BOOTSTRAP} --start",
             ]
         )
-
-
-class Shell:
-    """Runs scripts as root on a cluster's nodes."""
-
-    def __init__(
-        self, schedd: Document, servers: Mapping[str, Server], identity: Path | None, known_hosts: Path
-    ) -> None:
-        self._schedd, self._servers, self._identity, self._known_hosts = schedd, servers, identity, known_hosts
-        # A new schedd node has a host key of its own until it has mounted the volume, which may have an older one.
-        self._alias = servers["schedd"].id if "schedd" in servers else ""
-
-    def run(self, name: str, script: str) -> "subprocess.CompletedProcess[str]":
-        server = None if name == "schedd" else self._servers[name]
-        ssh = access.route(self._schedd, server, self._identity, self._known_hosts, self._alias, UNATTENDED)
-        whole = f"{{\n{script}\n}} </dev/null\n"  # The shell runs none of it unless all of it arrives.
-        result = subprocess.run([*ssh, "sudo sh"], input=whole, capture_output=True, text=True, errors="replace")
-        if name == "schedd" and "HOST IDENTIFICATION HAS CHANGED" in result.stderr:
-            self._alias = ""
-        return result
-
-    def pin(self) -> None:
-        """Notes the volume's host key, so that no later login has to take it on trust."""
-        self._alias = ""
-        self.run("schedd", "true")
 
 
 def hand_over(shell: Shell, deliveries: Mapping[str, Delivery], timeout: float, say: Say) -> None:

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from condor_mesos.errors import DeployError, SettingsError
 from condor_mesos.software import cache, conda
@@ -68,6 +69,12 @@ def initialise(directory: Path) -> None:
 def holds(directory: Path, text: str) -> bool:
     """Whether the folder's state has that id, or a resource of that type."""
     return text in ask(directory, "state", "pull").stdout
+
+
+def last_applied(directory: Path) -> dict[str, Any]:
+    """The variables with which the folder was last applied, secrets and all. Empty if its state does not have them."""
+    outputs = json.loads(ask(directory, "output", "-json").stdout or "{}")
+    return dict(outputs.get("parameters", {}).get("value", {}))
 
 
 def values(directory: Path) -> bytes:

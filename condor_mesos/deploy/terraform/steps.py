@@ -10,15 +10,17 @@ from condor_mesos.cloud.images import Images
 from condor_mesos.cloud.login import MissingError, Session
 from condor_mesos.cloud.nova import leftovers
 from condor_mesos.cloud.project import Project, Server
-from condor_mesos.deploy import deployment, folder, logins, parameters, removal
-from condor_mesos.deploy.deployment import CREDENTIAL
+from condor_mesos.deploy import changes, deployment, folder, hidden, logins, lone_master, parameters, removal
+from condor_mesos.deploy.changes import Makeups
+from condor_mesos.deploy.hidden import CREDENTIAL
 from condor_mesos.deploy.parameters import Values
 from condor_mesos.deploy.progress import Say
+from condor_mesos.deploy.shell import Shell
 from condor_mesos.deploy.terraform import cluster as clusters
-from condor_mesos.deploy.terraform import description, handover
+from condor_mesos.deploy.terraform import description, handover, state
 from condor_mesos.deploy.terraform.cluster import Cluster, Record
 from condor_mesos.deploy.terraform.description import Description
-from condor_mesos.deploy.terraform.handover import Delivery, Shell
+from condor_mesos.deploy.terraform.handover import Delivery
 from condor_mesos.errors import CloudError, DeployError
 from condor_mesos.node import certificate
 from condor_mesos.node.document import Document
@@ -59,19 +61,19 @@ def hand_over(
     volume = data_volume(cluster, values, made.servers["schedd"], say)
     if not values["data_volume_id"] or (before and before.parameters["data_volume_size"] < values["data_volume_size"]):
         volume.grow(values["data_volume_size"])  # An adopted one keeps its size until the user asks for more.
-    shown = {name: values[name] for name, one in folder.installed()["parameters"].items() if not one.get("hidden")}
     credential = values[CREDENTIAL[0]], values[CREDENTIAL[1]]
     if not credential[0]:
         credential = before.credential if before else deployment.new_credential(cluster.session, cluster.name, say)
     documents = description.documents(
         cluster.name, cluster.id, values | dict(zip(CREDENTIAL, credential, strict=True)), made, volume.id
     )
-    record = record_of(documents, shown, credential, bool(before and before.ready))
-    clusters.keep(record := record.model_copy(update={"name": cluster.name, "folder": made.folder}), volume)
-
     servers, source = cluster.servers(), Path(made.folder)
     files = {folder.PACKAGE: (source / folder.PACKAGE).read_text(), "cloud-ca.pem": values["cloud_ca_certificate"]}
-    deliveries = {}
+    record = record_of(documents, hidden.without_secrets(values), credential, bool(before and before.ready))
+    more = {"name": cluster.name, "folder": made.folder, "code": state.digest(files[folder.PACKAGE])}
+    clusters.keep(record := record.model_copy(update=more | {"makeups": makeups(before, values, made)}), volume)
+
+    deliveries, carried = {}, lone_master.state_file(source, cluster)
     for name in sorted(made.servers):
         role = "master" if values["compact"] and name == "schedd" else name.partition("-")[0]
         if name not in servers:
@@ -79,11 +81,25 @@ def hand_over(
         scratch = {}
         if role == "agent" and values["scratch_volume_size"]:
             scratch["scratch-volume"] = scratch_volume(cluster.session, servers[name])
-        deliveries[name] = Delivery(documents[role], files | scratch, (source / "bootstrap.py").read_text())
+        first = lone_master.unpacking(carried) if name == lone_master.name(values) else ""
+        deliveries[name] = Delivery(documents[role], files | scratch, (source / "bootstrap.py").read_text(), first)
     shell = Shell(Document.parse(record.schedd), servers, identity, known_hosts)
     handover.hand_over(shell, deliveries, values["boot_timeout"], say)
     shell.pin()
     clusters.keep(record.model_copy(update={"ready": True}), volume)
+    carried.unlink(missing_ok=True)
+    unlike = {name: record.makeups[server] for name, server in made.servers.items()}
+    if left := changes.differences(values, values, unlike):
+        say(f"These have their earlier image or flavor until `condor-mesos deploy` replaces them: {', '.join(left)}.")
+
+
+def makeups(before: Record | None, values: Values, made: Description) -> Makeups:
+    """A server that the last record does not know was made by this `apply`."""
+    known = before.makeups if before else {}
+    return {
+        server: known.get(server) or {key: changes.makeup(name, values)[key] for key in changes.ROLLED}
+        for name, server in made.servers.items()
+    }
 
 
 def data_volume(cluster: Cluster, values: Values, schedd: str, say: Say) -> DataVolume:

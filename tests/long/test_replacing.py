@@ -1,0 +1,142 @@
+"""A new image or flavor on clusters with a lone master, and folders that are made anew."""
+
+import json
+import signal
+
+import pytest
+
+from tests.cluster.site import BOOTED, SMALLEST, Site, output, refusal
+from tests.cluster.terraform import TerraformSite
+from tests.harness import wait_for
+
+POOLS = {"cpu": {"flavor": "m1.medium", "max": 1, "image": "prebuilt"}}
+SETTINGS = {"build_images": False, "machine_idle_timeout": "1h"}
+PASSWORD, STAND_IN = "hush-password", "198.51.100.7"
+GATED = "until [ -e ~/go ]; do sleep 1; done; echo through"
+
+
+def gated_job(site, name):
+    site.submit(name, GATED)
+    site.wait_until_running(name, 300)
+
+
+def ran_once(site, name):
+    output(site.ssh("touch go"))
+    assert site.result(name) == "through"
+    assert output(site.ssh(f"rm go; grep -c 'Job executing' {name}.log")) == "1"
+
+
+def an_exported_folder_has_no_secret_and_changes_nothing(site):
+    before, password = site.server_ids(), site.parameters["marathon_password"]
+    assert "upgrade" not in site.cli("export", "exported").stderr
+    assert not [file for file in (site.folder / "exported").iterdir() if password in file.read_text()]
+    said = output(site.deploy("exported"))
+    assert "No parameter changes\n  marathon_password keeps its hidden value" in said and "No server stops" in said
+    assert site.server_ids() == before
+    assert password in output(site.node("schedd").run("cat", "/etc/condor-mesos/node.json"))
+
+
+class TestSeparateMaster:
+    @pytest.fixture(scope="class")
+    def site(self, cloud, tmp_path_factory):
+        site = Site(cloud, tmp_path_factory.mktemp("site"))
+        site.set(**BOOTED | SMALLEST, pools=POOLS, settings=SETTINGS, marathon_password=PASSWORD, cvmfs_repositories=[])
+        output(site.deploy())
+        yield site
+        site.clear()
+
+    @pytest.mark.timeout(2400)
+    def test_it_keeps_its_state_and_its_running_job(self, story):
+        story(
+            a_running_vm_gets_new_rules_for_its_firewall_and_for_cvmfs,
+            a_new_flavor_survives_ctrl_c_with_the_masters_state_and_a_running_job,
+            the_schedd_node_waits_for_running_jobs,
+            an_exported_folder_has_no_secret_and_changes_nothing,
+        )
+
+
+def a_running_vm_gets_new_rules_for_its_firewall_and_for_cvmfs(site):
+    gated_job(site, "first")
+    (vm,) = (site.node(one["name"]) for one in site.status()["vms"])
+    site.set(root_only_addresses=[STAND_IN], cvmfs_repositories=["sft.cern.ch"])
+    output(site.deploy())
+    look = ("sh", "-c", f"nft list set inet condor_mesos root_only_4 | grep {STAND_IN} && ls /cvmfs/sft.cern.ch")
+    wait_for(lambda: vm.run(*look).returncode == 0, 180, interval=2)
+    ran_once(site, "first")
+
+
+def a_new_flavor_survives_ctrl_c_with_the_masters_state_and_a_running_job(site):
+    gated_job(site, "across")
+    output(site.cli("pause", "--scale-down"))
+    before, workers = site.server_ids(), {one["name"] for one in site.status()["workers"] if one["jobs"]}
+    site.set(master_flavor="m1.large")
+    deploy, turn = site.start("deploy"), False
+    for line in deploy.stdout:
+        turn |= "Replacing master-0" in line
+        if "nodes_ready: create in progress" in line:
+            site.prompt_nodes()
+        if turn and "master-0: " in line:
+            deploy.send_signal(signal.SIGINT)
+            break
+    assert "The cloud carries on" in deploy.communicate()[0]
+    assert "still under way" in output(site.deploy())
+
+    assert {name for name, server in site.server_ids().items() if server != before[name]} == {"master-0"}
+    assert site.servers()["master-0"].flavor.original_name == "m1.large"
+    status = wait_for(lambda: (found := site.status()).get("machines") and found, 120, interval=2)
+    assert status["scale_down_paused"] and workers <= {one["name"] for one in status["workers"]}
+    assert [*site.folder.glob("master-state*")] == []
+    ran_once(site, "across")
+    output(site.cli("resume"))
+    site.submit("afterwards", "echo ran", "request_cpus = 2")
+    assert site.result("afterwards", 300) == "ran"
+
+
+def the_schedd_node_waits_for_running_jobs(site):
+    gated_job(site, "long")
+    before = site.server_ids()
+    site.set(server_image=site.another_image())
+    assert "jobs still run after" in refusal(site.deploy("--drain-timeout=3s"))
+    assert (site.server_ids(), site.status()["paused"]) == (before, False)
+    ran_once(site, "long")
+    site.set(server_image="prebuilt")
+    assert "one at a time" not in output(site.deploy())
+    assert site.server_ids() == before
+
+
+@pytest.fixture(scope="class", params=[Site, TerraformSite])
+def compact(request, cloud, tmp_path_factory):
+    site = request.param(cloud, tmp_path_factory.mktemp("site"))
+    output(site.cli("init", ".", "--example=compact", "--heat" if request.param is Site else "--terraform"))
+    site.set(**BOOTED | SMALLEST, compact=True, schedd_flavor="m1.medium", marathon_password=PASSWORD)
+    site.set(pools=POOLS, settings=SETTINGS, cvmfs_repositories=[])
+    output(site.deploy())
+    yield site
+    site.clear()
+
+
+class TestCompactNode:
+    @pytest.fixture
+    def site(self, compact):
+        return compact
+
+    @pytest.mark.timeout(2400)
+    def test_it_gets_a_new_image_and_keeps_all_that_users_hold(self, story, compact):
+        story(a_new_image_keeps_the_state_the_queue_and_the_keys, an_exported_folder_has_no_secret_and_changes_nothing)
+
+
+def a_new_image_keeps_the_state_the_queue_and_the_keys(site):
+    ada, before = site.add_user("ada"), site.server_ids()
+    held = site.submit("held", "echo ran", "hold = true", **ada)
+    output(site.cli("pause", "--scale-down"))
+    key = output(site.node("schedd").run("sha256sum", "/etc/condor-mesos/POOL"))
+
+    site.set(server_image=(image := site.another_image()))
+    assert "Replacing schedd" in output(site.deploy())
+    schedd = site.servers()["schedd"]
+    assert (schedd.id != before["schedd"], site.sdk.image.get_image(schedd.image.id).name) == (True, image)
+    assert output(site.node("schedd").run("sha256sum", "/etc/condor-mesos/POOL")) == key
+    events = json.loads(output(site.cli("events", "--json")))["events"]
+    assert sum(one["kind"] == "leader" for one in events) >= 2 and site.status()["scale_down_paused"]
+    output(site.ssh(f"condor_release {held}", **ada))  # ssh knows the host's key from before.
+    assert site.result("held", 300, **ada) == "ran"
