@@ -5,6 +5,8 @@ import pytest
 from tests.cluster.rig.cloud import Cloud
 from tests.vm import image
 
+pytest.register_assert_rewrite("tests.vm.storage")
+
 
 @pytest.fixture(scope="session")
 def cloud(tmp_path_factory):

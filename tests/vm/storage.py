@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.cluster.site import output
 from tests.harness import wait_for
 from tests.vm.asking import DATA, PATIENCE, ending, shell, wait_in
@@ -77,7 +79,9 @@ def a_user_at_their_quota_is_told_and_stops_nobody_else(site, ada, grace):
     assert output(site.ssh("wc -c <unwritten.log", **ada)) == "0"
     runs_a_job(site, "beside", grace)
     users = listed(site)
-    assert users["ada"]["home_bytes"] == users["ada"]["home_quota_bytes"] == QUOTA_MIB * MIB
+    assert users["ada"]["home_quota_bytes"] == QUOTA_MIB * MIB
+    # ext4 takes and frees blocks of its own as it writes a file out, so the use may settle a block or two away.
+    assert users["ada"]["home_bytes"] == pytest.approx(QUOTA_MIB * MIB, abs=4 * 4096)
     assert 5 * MIB < users["grace"]["home_bytes"] < 6 * MIB
     assert shell(site.node("schedd"), RUNNING) == before
 
