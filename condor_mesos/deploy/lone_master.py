@@ -51,9 +51,9 @@ class LoneMaster:
         self._cluster, self.node, self._identity = cluster, node, identity
         self._file = state_file(directory, cluster)
 
-    def _run(self, script: str) -> tuple[bool, str]:
+    def _run(self, script: str, new: bool = False) -> tuple[bool, str]:
         """Whether it worked, with its output or else its error."""
-        shell = Shell.to(self._cluster, self._identity)
+        shell = Shell.to(self._cluster, self._identity, new_schedd=new and self.node == "schedd")
         if not shell.is_up(self.node):
             return False, "Its server is not running."
         result = shell.run(self.node, script)
@@ -99,7 +99,7 @@ class LoneMaster:
         def offer() -> None:
             while not ended.wait(POLL_SECONDS):
                 with contextlib.suppress(CondorMesosError):
-                    if self._run(script)[0]:
+                    if self._run(script, new=True)[0]:
                         return
 
         threading.Thread(target=offer, daemon=True).start()

@@ -38,9 +38,11 @@ class Shell:
         self._alias = servers["schedd"].id if "schedd" in servers else ""
 
     @classmethod
-    def to(cls, cluster: access.Deployed, identity: Path | None) -> Self:
+    def to(cls, cluster: access.Deployed, identity: Path | None, new_schedd: bool = False) -> Self:
         servers = {name: node.server for name, node in access.nodes(cluster).items() if node.server}
-        return cls(access.document(cluster, "schedd"), servers, identity, known_hosts())
+        shell = cls(access.document(cluster, "schedd"), servers, identity, known_hosts())
+        shell._alias = shell._alias if new_schedd else ""
+        return shell
 
     def is_up(self, name: str) -> bool:
         return name in self._servers and self._servers[name].status == "ACTIVE"

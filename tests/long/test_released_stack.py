@@ -1,4 +1,4 @@
-"""A stack that the first release made, with a job on an elastic VM, takes today's templates and code."""
+"""A stack that the first release made, with a user, queued jobs and a busy elastic VM, takes today's templates and code."""
 
 import json
 
@@ -47,6 +47,12 @@ def test_its_vm_is_taken_over_with_its_job_and_the_pool_then_shrinks_to_zero(sit
     site.set(application_credential_id=credential.id, application_credential_secret=credential.secret)
     site.set(worker_image=IMAGE)
     site.create(old / "cluster.yaml")
+    output(site.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key := site.folder / "ada"))
+    add = ("user", "add", "ada", f"--key={key}.pub", f"--token-file={key}.token")
+    release.python(released, "-m", "condor_mesos", *add, variables=site.environment, check=True)
+    ada = {"user": "ada", "key": key}
+    held = site.submit("held", "cat /home/ada/thesis", "hold = true", **ada)
+    output(site.ssh("echo mine >thesis", **ada))
     job = site.submit("old", "until [ -e /tmp/open ]; do sleep 0.5; done; echo through", "request_cpus = 2")
     site.wait_until_running("old", 300)
     (vm,), before = of_pool(site), site.server_ids()
@@ -64,6 +70,8 @@ def test_its_vm_is_taken_over_with_its_job_and_the_pool_then_shrinks_to_zero(sit
         output(site.cli("upgrade"))
         site.submit("new", "echo ran", "request_cpus = 2")
         assert site.result("new", 600) == "ran"
+        output(site.ssh(f"condor_release {held}", **ada))
+        assert site.result("held", 600, **ada) == "mine"
         assert before.items() <= site.server_ids().items()
         output(site.node(vm).run("sh", "-ec", "docker exec $(docker ps --quiet) touch /tmp/open"))
         assert (site.result("old"), site.job(job, "NumJobStarts")) == ("through", "1")

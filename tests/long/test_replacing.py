@@ -1,11 +1,16 @@
 """A new image or flavor on clusters with a lone master, and folders that are made anew."""
 
 import json
+import os
+import re
 import signal
 
 import pytest
 
-from tests.cluster.site import BOOTED, SMALLEST, Site, output, refusal
+from condor_mesos.deploy.deployment import Update
+from condor_mesos.deploy.draining import Drain
+from condor_mesos.deploy.request import Request
+from tests.cluster.site import BLANK, BOOTED, SMALLEST, Site, output, refusal
 from tests.cluster.terraform import TerraformSite
 from tests.harness import wait_for
 
@@ -13,6 +18,12 @@ POOLS = {"cpu": {"flavor": "m1.medium", "max": 1, "image": "prebuilt"}}
 SETTINGS = {"build_images": False, "machine_idle_timeout": "1h"}
 PASSWORD, STAND_IN = "hush-password", "198.51.100.7"
 GATED = "until [ -e ~/go ]; do sleep 1; done; echo through"
+
+
+@pytest.fixture
+def site(request, cloud, tmp_path):
+    yield (site := request.param(cloud, tmp_path))
+    site.clear()
 
 
 def gated_job(site, name):
@@ -34,25 +45,6 @@ def an_exported_folder_has_no_secret_and_changes_nothing(site):
     assert "No parameter changes\n  marathon_password keeps its hidden value" in said and "No server stops" in said
     assert site.server_ids() == before
     assert password in output(site.node("schedd").run("cat", "/etc/condor-mesos/node.json"))
-
-
-class TestSeparateMaster:
-    @pytest.fixture(scope="class")
-    def site(self, cloud, tmp_path_factory):
-        site = Site(cloud, tmp_path_factory.mktemp("site"))
-        site.set(**BOOTED | SMALLEST, pools=POOLS, settings=SETTINGS, marathon_password=PASSWORD, cvmfs_repositories=[])
-        output(site.deploy())
-        yield site
-        site.clear()
-
-    @pytest.mark.timeout(2400)
-    def test_it_keeps_its_state_and_its_running_job(self, story):
-        story(
-            a_running_vm_gets_new_rules_for_its_firewall_and_for_cvmfs,
-            a_new_flavor_survives_ctrl_c_with_the_masters_state_and_a_running_job,
-            the_schedd_node_waits_for_running_jobs,
-            an_exported_folder_has_no_secret_and_changes_nothing,
-        )
 
 
 def a_running_vm_gets_new_rules_for_its_firewall_and_for_cvmfs(site):
@@ -104,27 +96,6 @@ def the_schedd_node_waits_for_running_jobs(site):
     assert site.server_ids() == before
 
 
-@pytest.fixture(scope="class", params=[Site, TerraformSite])
-def compact(request, cloud, tmp_path_factory):
-    site = request.param(cloud, tmp_path_factory.mktemp("site"))
-    output(site.cli("init", ".", "--example=compact", "--heat" if request.param is Site else "--terraform"))
-    site.set(**BOOTED | SMALLEST, compact=True, schedd_flavor="m1.medium", marathon_password=PASSWORD)
-    site.set(pools=POOLS, settings=SETTINGS, cvmfs_repositories=[])
-    output(site.deploy())
-    yield site
-    site.clear()
-
-
-class TestCompactNode:
-    @pytest.fixture
-    def site(self, compact):
-        return compact
-
-    @pytest.mark.timeout(2400)
-    def test_it_gets_a_new_image_and_keeps_all_that_users_hold(self, story, compact):
-        story(a_new_image_keeps_the_state_the_queue_and_the_keys, an_exported_folder_has_no_secret_and_changes_nothing)
-
-
 def a_new_image_keeps_the_state_the_queue_and_the_keys(site):
     ada, before = site.add_user("ada"), site.server_ids()
     held = site.submit("held", "echo ran", "hold = true", **ada)
@@ -140,3 +111,74 @@ def a_new_image_keeps_the_state_the_queue_and_the_keys(site):
     assert sum(one["kind"] == "leader" for one in events) >= 2 and site.status()["scale_down_paused"]
     output(site.ssh(f"condor_release {held}", **ada))  # ssh knows the host's key from before.
     assert site.result("held", 300, **ada) == "ran"
+
+
+@pytest.mark.timeout(2400)
+@pytest.mark.parametrize("site", [Site], indirect=True)
+def test_a_lone_master_keeps_its_state_and_its_running_job(site, story):
+    site.set(**BOOTED | SMALLEST, pools=POOLS, settings=SETTINGS, marathon_password=PASSWORD, cvmfs_repositories=[])
+    output(site.deploy())
+    story(
+        a_running_vm_gets_new_rules_for_its_firewall_and_for_cvmfs,
+        a_new_flavor_survives_ctrl_c_with_the_masters_state_and_a_running_job,
+        the_schedd_node_waits_for_running_jobs,
+    )
+
+
+@pytest.mark.timeout(2400)
+@pytest.mark.parametrize("site", [TerraformSite, Site], indirect=True)
+def test_a_compact_node_gets_a_new_image_and_keeps_all_that_users_hold(site, story):
+    output(site.cli("init", ".", "--example=compact", "--terraform" if isinstance(site, TerraformSite) else "--heat"))
+    site.set(**BOOTED | SMALLEST, compact=True, schedd_flavor="m1.medium", marathon_password=PASSWORD)
+    site.set(pools=POOLS, settings=SETTINGS, cvmfs_repositories=[])
+    output(site.deploy())
+    story(a_new_image_keeps_the_state_the_queue_and_the_keys, an_exported_folder_has_no_secret_and_changes_nothing)
+
+
+def a_bad_image_stops_at_the_first_node(site):
+    """The stock image has none of our software, and the test cloud has no route to any."""
+    before = site.server_ids()
+    site.set(server_image="stock", boot_timeout=240)
+    assert "The replacement stopped at agent-0" in refusal(site.deploy())
+    assert {name for name, server in site.server_ids().items() if server != before[name]} <= {"agent-0"}
+
+
+def a_new_image_goes_through_every_node_and_the_leader_last(site):
+    before, image = site.server_ids(), site.another_image()
+    site.set(server_image=image, master_flavor="m1.large", boot_timeout=600)
+    leader = site.status()["leader"]["name"]
+    turns = re.findall(r"Replacing ([\w-]+)", output(site.deploy("--replace=agent-0")))
+    assert (sorted(["agent-0", *turns]), turns[-1]) == (sorted(before), leader)
+    servers = site.servers()
+    assert {site.sdk.image.get_image(server.image.id).name for server in servers.values()} == {image}
+    assert {servers[name].flavor.original_name for name in servers if name.startswith("master")} == {"m1.large"}
+    assert "No parameter changes\n  No server stops" in output(site.cli("deploy", "--dry-run"))
+
+
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("site", [Site], indirect=True)
+@pytest.mark.parametrize("disks", [{}, {"root_volume_size": 2, "scratch_volume_size": 1}], ids=["plain", "volumes"])
+def test_heat_leaves_the_servers_that_wait_as_they_are(site, disks, monkeypatch):
+    """These servers boot nothing, so the test reports for them, and takes one turn without the leader."""
+
+    def update(*replace):
+        request = Request(site.folder, [], site.name, None)
+        Update(request, request.stack, replace).apply(False, play)
+        request.read_cluster()
+        return set(request.outdated()), {name: (one.id, one.image.id) for name, one in site.servers().items()}
+
+    def play(line):
+        if "nodes_ready: create in progress" in line:
+            site.report_for_all()
+
+    site.set(**BLANK | SMALLEST | disks | {"number_of_slaves": 2, "data_volume_size": 1})
+    output(site.deploy(play=True))
+    monkeypatch.setattr(os, "environ", site.environment)
+    monkeypatch.setattr(Drain, "release", lambda *_: None)
+    before = {name: (one.id, one.image.id) for name, one in site.servers().items()}
+    site.set(server_image=site.another_image("blank"), slave_flavor="m1.large")
+    left, servers = update("agent-1")
+    assert (left, {name for name in before if servers[name] != before[name]}) == ({*before} - {"agent-1"}, {"agent-1"})
+    assert [site.servers()[f"agent-{n}"].flavor.original_name for n in (0, 1)] == ["m1.small", "m1.large"]
+    left, later = update("agent-0")
+    assert (left, {name for name in before if later[name] != servers[name]}) == ({"master-0", "schedd"}, {"agent-0"})

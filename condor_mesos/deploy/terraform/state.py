@@ -36,8 +36,9 @@ def fetch_if_exported(cluster: Cluster, directory: Path, identity: Path | None) 
     if not (mark := directory / EXPORTED).exists() or mark.read_text().strip() != cluster.id:
         return
     if not (directory / LOCAL).exists():
+        state = fetch(cluster, identity)
         (draft := directory / f"{LOCAL}.new").touch(0o600)
-        draft.write_text(fetch(cluster, identity))
+        draft.write_text(state)
         draft.replace(directory / LOCAL)
     mark.unlink()
 
