@@ -1,4 +1,4 @@
-"""A stack that the first release made, with a user, queued jobs and a busy elastic VM, takes today's templates and code."""
+"""A stack of the first release, with a user, queued jobs and a busy elastic VM, takes today's templates and code."""
 
 import json
 
