@@ -1,4 +1,4 @@
-"""A new image or flavor on clusters with a lone master, and folders that are made anew."""
+"""A new image or flavor on running clusters, and folders that are made anew."""
 
 import json
 import os
@@ -13,6 +13,7 @@ from condor_mesos.deploy.request import Request
 from tests.cluster.site import BLANK, BOOTED, SMALLEST, Site, output, refusal
 from tests.cluster.terraform import TerraformSite
 from tests.harness import wait_for
+from tests.long.stream import Stream
 
 POOLS = {"cpu": {"flavor": "m1.medium", "max": 1, "image": "prebuilt"}}
 SETTINGS = {"build_images": False, "machine_idle_timeout": "1h"}
@@ -138,7 +139,7 @@ def test_a_compact_node_gets_a_new_image_and_keeps_all_that_users_hold(site, sto
 def a_bad_image_stops_at_the_first_node(site):
     """The stock image has none of our software, and the test cloud has no route to any."""
     before = site.server_ids()
-    site.set(server_image="stock", boot_timeout=240)
+    site.set(server_image="stock", boot_timeout=150)
     assert "The replacement stopped at agent-0" in refusal(site.deploy())
     assert {name for name, server in site.server_ids().items() if server != before[name]} <= {"agent-0"}
 
@@ -155,6 +156,17 @@ def a_new_image_goes_through_every_node_and_the_leader_last(site):
     assert "No parameter changes\n  No server stops" in output(site.cli("deploy", "--dry-run"))
 
 
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("site", [Site], indirect=True)
+def test_a_highly_available_cluster_gets_a_new_image_under_a_stream_of_jobs(site, story):
+    site.set(**BOOTED, external_network="ext-net", cvmfs_repositories=[], data_volume_size=1)
+    site.set(number_of_masters=3, number_of_slaves=1, slave_flavor="m1.large", schedd_flavor="m1.small")
+    output(site.deploy())
+    (stream := Stream(site)).start()
+    story(a_bad_image_stops_at_the_first_node, a_new_image_goes_through_every_node_and_the_leader_last)
+    stream.check_that_every_job_started_once()
+
+
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize("site", [Site], indirect=True)
 @pytest.mark.parametrize("disks", [{}, {"root_volume_size": 2, "scratch_volume_size": 1}], ids=["plain", "volumes"])
@@ -165,7 +177,7 @@ def test_heat_leaves_the_servers_that_wait_as_they_are(site, disks, monkeypatch)
         request = Request(site.folder, [], site.name, None)
         Update(request, request.stack, replace).apply(False, play)
         request.read_cluster()
-        return set(request.outdated()), {name: (one.id, one.image.id) for name, one in site.servers().items()}
+        return set(request.outdated()), {name: (one.id, one.image.get("id")) for name, one in site.servers().items()}
 
     def play(line):
         if "nodes_ready: create in progress" in line:
@@ -175,7 +187,7 @@ def test_heat_leaves_the_servers_that_wait_as_they_are(site, disks, monkeypatch)
     output(site.deploy(play=True))
     monkeypatch.setattr(os, "environ", site.environment)
     monkeypatch.setattr(Drain, "release", lambda *_: None)
-    before = {name: (one.id, one.image.id) for name, one in site.servers().items()}
+    before = {name: (one.id, one.image.get("id")) for name, one in site.servers().items()}
     site.set(server_image=site.another_image("blank"), slave_flavor="m1.large")
     left, servers = update("agent-1")
     assert (left, {name for name in before if servers[name] != before[name]}) == ({*before} - {"agent-1"}, {"agent-1"})
