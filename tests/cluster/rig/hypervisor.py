@@ -27,7 +27,7 @@ class Hypervisor:
     def __init__(self, cgroup):
         self._cgroup, self._network, self._machines = cgroup, network.Network(), {}
         self._images = {"stock": [images.stock()]}
-        own = (self.spawn, self.destroy, self.attach_port, self.find, self.use_prebuilt, self.snapshot)
+        own = (self.spawn, self.shelve, self.destroy, self.attach_port, self.find, self.use_prebuilt, self.snapshot)
         shared = (network.route_floating, network.flows, network.forget_flows)
         self._actions = {action.__name__: action for action in (*own, *shared)}
 
@@ -53,17 +53,25 @@ class Hypervisor:
     def spawn(self, server, name, hostname, image, user_data, public_key, ports, volumes, size):
         if image == "prebuilt" and image not in self._images:
             raise RigError("This cloud was given no layer for the image `prebuilt`.")
-        layers = self._images.get(image)
-        if layers and Path(layers[0], qemu.DISK).exists():
+        layers, shelved = self._images.get(image), self._machines.get(server)
+        if shelved:
+            machine = shelved
+        elif layers and Path(layers[0], qemu.DISK).exists():
             machine = VirtualMachine(server, name, Path(layers[0]), ports, volumes, **size)
         else:
             machine = Machine(server, name, layers, ports, volumes, self._cgroup, self._owner_of)
         with machine.lock:
-            machine.create(hostname, user_data, public_key)
+            if not shelved:
+                machine.create(hostname, user_data, public_key)
             self._machines[server] = machine
             for port in ports if machine.boots else ():
                 self._network.claim(server, port)
             machine.power_on()
+
+    def shelve(self, server):
+        """Nova takes it off its host, and spawns it again later. Its disk waits here, and not in Glance."""
+        self.act("power_off", {"server": server})
+        self._network.release(server)
 
     def destroy(self, server):
         """Nova also destroys servers that it has never spawned."""

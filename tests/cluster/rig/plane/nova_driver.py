@@ -4,6 +4,7 @@ from types import SimpleNamespace
 from unittest.mock import ANY
 
 from nova import exception
+from nova.compute import task_states
 from nova.scheduler.client.query import SchedulerQueryClient
 from nova.virt import block_device, driver, fake
 
@@ -78,7 +79,7 @@ class NodeDriver(fake.PredictableNodeUUIDDriver):
             raise exception.BuildAbortException(instance_uuid=instance.uuid, reason=str(error)) from error
 
     def destroy(self, context, instance, *arguments, **options):
-        tell("destroy", instance)
+        tell("shelve" if instance.task_state == task_states.SHELVING_OFFLOADING else "destroy", instance)
         super().destroy(context, instance, *arguments, **options)
 
     def power_off(self, instance, *arguments, **options):
