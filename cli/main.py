@@ -47,6 +47,7 @@ def off_nodes(module: str, *names: str) -> list[click.Command]:
         config.config,
         *off_nodes("local", "demo", "local"),
         *off_nodes("stack", "init", "export", "check", "deploy", "destroy"),
+        *off_nodes("care", "stop", "start", "backup", "restore"),
         *off_nodes("terraform", "terraform_step"),
         cluster.ssh,
         cluster.user,

@@ -90,12 +90,12 @@ class Compute:
         return Quota(*(free[name] for name in QUOTA_NAMES))
 
     def standing(self) -> list[StandingServer]:
-        """As of the last listing. The template and the module give them these names."""
+        """Those that have a host, as of the last listing. The template and the module give them these names."""
         names = re.compile(rf"{re.escape(self._stack.name)}-(schedd|(master|balancer|agent)-\d{{1,4}})")
         return [
-            StandingServer(found[1], one.cores, one.made_at, found[2] == "agent")
+            StandingServer(found[1], one.cores, one.made_at, found[2] == "agent", one.launched_at)
             for one in self._servers.last_read()
-            if (found := names.fullmatch(one.name)) and one.status != "ERROR"
+            if (found := names.fullmatch(one.name)) and one.status not in ("ERROR", "SHELVED_OFFLOADED")
         ]
 
     def console(self, instance: Instance) -> str:

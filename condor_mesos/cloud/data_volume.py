@@ -1,4 +1,4 @@
-"""The data volume of a cluster that Terraform made. It is in no state, so that `tofu destroy` keeps it."""
+"""A data volume that Heat does not make: a restored one, or Terraform's, which is in no state and so outlasts it."""
 
 import textwrap
 
@@ -7,7 +7,8 @@ from condor_mesos.cloud.marks import MARK
 from condor_mesos.cloud.provider import RefusedError
 
 DATA, NOTE = "condor-mesos-data", "condor-mesos-note-"  # The first one's value is the cluster's id.
-LONGEST_VALUE, PATIENCE = 255, 600
+DESCRIPTION = "The queue and the homes of a condor-mesos cluster"
+LONGEST_VALUE, PATIENCE, FILLING_PATIENCE = 255, 600, 6 * 3600
 
 
 class DataVolume:
@@ -27,12 +28,23 @@ class DataVolume:
         with asking("make the data volume"):
             made = session.sdk.block_storage.create_volume(
                 name=f"{name}-data",
-                description="The queue and the homes of a condor-mesos cluster",
+                description=DESCRIPTION,
                 size=size,
                 availability_zone=zone or None,
                 metadata={MARK: cluster_id, DATA: cluster_id},
             )
         return cls(session, made.id)
+
+    @classmethod
+    def from_snapshot(cls, session: Session, name: str, snapshot: str, size: int) -> "DataVolume":
+        """It belongs to no cluster: Cinder gives it the snapshot's data, and none of the first volume's metadata."""
+        with asking("make a volume from the back-up"):
+            made = session.sdk.block_storage.create_volume(
+                name=name, description=DESCRIPTION, size=size, snapshot_id=snapshot
+            )
+        with asking(f"fill the new volume {made.id}"):
+            (volume := cls(session, made.id))._await("available", FILLING_PATIENCE)
+        return volume
 
     def adopt(self, cluster_id: str) -> None:
         with asking(f"use the volume {self.id}"):
@@ -53,9 +65,9 @@ class DataVolume:
                 if self._cinder.get_volume(self.id).size < size:
                     raise RefusedError(f"Cinder has not made the volume {self.id} larger. Check the quota.")
 
-    def _await(self, status: str) -> None:
+    def _await(self, status: str, patience: int = PATIENCE) -> None:
         volume = self._cinder.get_volume(self.id)
-        self._cinder.wait_for_status(volume, status, ["error", "error_extending"], interval=1, wait=PATIENCE)
+        self._cinder.wait_for_status(volume, status, ["error", "error_extending"], interval=1, wait=patience)
 
     def note(self) -> str:
         """Text in its metadata, which the project's members can read and no server can."""

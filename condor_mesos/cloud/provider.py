@@ -57,6 +57,7 @@ class StandingServer(NamedTuple):
     cores: float
     made_at: float
     is_agent: bool
+    launched_at: float = 0  # When it last got a host, as it does when it is unshelved.
 
 
 class Recipe(NamedTuple):

@@ -28,6 +28,7 @@ class ListedServer(NamedTuple):
     made_at: float = 0
     name: str = ""
     cores: int = 0
+    launched_at: float = 0
 
     def instance(self, vm: Vm) -> Instance:
         return Instance(vm, self.id, self.address, self.status in STOPPED, self.task == "scheduling")
@@ -88,4 +89,5 @@ def read_server(server: Any) -> ListedServer:
         made_at,
         server.name or "",
         (server.flavor or {}).get("vcpus") or 0,
+        datetime.fromisoformat(server.launched_at).replace(tzinfo=UTC).timestamp() if server.launched_at else 0,
     )

@@ -19,6 +19,7 @@ from condor_mesos.planner.vms.pools import NEW_HOST
 
 STATES = {1: "idle", 2: "running", 3: "removed", 4: "finished", 5: "held", 6: "running", 7: "suspended"}
 FATE = ["JobStatus", "HoldReason", "HoldReasonCode", "RemoveReason", "ExitBySignal", "ExitCode", "ExitSignal"]
+RECONNECTING = "JobCurrentReconnectAttempt"
 GROWTH = ["NumHoldsByReason", "TimesOutgrown", "MayGrow", "RequestMemory"]
 MAX_GROUPS, MAX_HISTORY, MAX_TEXT, MAX_VALUES = 100, 1000, 1000, 5
 
@@ -58,7 +59,9 @@ class Inquirer:
     def _ads(self, job: str) -> list[ClassAd]:
         if "." in job:
             return list(self._schedd.query(constraint(job)))
-        return self._grouped(constraint(job), [*self._projection, "ClusterId", *FATE, *GROWTH])[:MAX_GROUPS]
+        return self._grouped(constraint(job), [*self._projection, "ClusterId", *FATE, *GROWTH, RECONNECTING])[
+            :MAX_GROUPS
+        ]
 
     def _held(self, owner: str) -> list[ClassAd]:
         whose = f" && Owner =?= {classad2.quote(owner)}" if owner else ""
@@ -125,6 +128,8 @@ def describe(ad: ClassAd, shape: str | None = None) -> Jobs:
     elif state == "finished":
         how, name = ("signal", "ExitSignal") if value(ad, "ExitBySignal") is True else ("exit code", "ExitCode")
         detail = f"{how} {number if type(number := value(ad, name)) is int else 'unknown'}"
+    if state == "running" and whole(ad, RECONNECTING):
+        state = "disconnected"
     ids, jobs = text(ad, "JobIds"), whole(ad, "JobCount")
     if not (ids and jobs):
         ids, jobs = f"{ad['ClusterId']}.{ad['ProcId']}", 1

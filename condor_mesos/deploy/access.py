@@ -1,5 +1,7 @@
 """Reaching a deployed cluster from outside: its nodes by ssh, and its API through the balancers."""
 
+import contextlib
+import re
 import shlex
 import shutil
 import subprocess
@@ -8,15 +10,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from condor_mesos.cloud.heat.stack import SERVER, Part, Stack
+from condor_mesos.cloud.power import OFF
 from condor_mesos.cloud.project import Project, Server
 from condor_mesos.deploy.terraform.cluster import Cluster
-from condor_mesos.errors import UnknownNameError
+from condor_mesos.errors import CloudError, UnavailableError, UnknownNameError
 from condor_mesos.node import certificate, ports, scheduler
 from condor_mesos.node.document import Document
+from condor_mesos.settings import Settings
 from condor_mesos.settings import file as settings_file
 from condor_mesos.web.client import Client
 
 Deployed = Stack | Cluster
+STANDING = re.compile(r"schedd|(master|balancer|agent)-\d{1,4}")
 KEY_ADVICE = "Give the key pair's private key to `ssh-add`, or name its file in CONDOR_MESOS_IDENTITY."
 
 
@@ -45,6 +50,35 @@ def node(stack: Deployed, name: str) -> Node:
     raise UnknownNameError(f"The stack has no node named {name!r}. It has {', '.join(sorted(known)) or 'none'}.")
 
 
+def standing(stack: Deployed) -> dict[str, Server]:
+    """The servers of all nodes but the elastic VMs."""
+    return {name: node.server for name, node in nodes(stack).items() if node.server and STANDING.fullmatch(name)}
+
+
+def require_started(stack: Deployed) -> None:
+    """A cluster is stopped if its schedd node and its masters are all off. One short request usually rules that out."""
+    with contextlib.suppress(CloudError):  # The caller then meets the cluster as it is.
+        if any(one.status in OFF for one in Project(stack.session).servers(name=f"{stack.name}-schedd")):
+            heads = [one for name, one in standing(stack).items() if name.startswith(("schedd", "master"))]
+            if heads and all(one.status in OFF for one in heads):
+                raise UnavailableError(f"The cluster {stack.name} is stopped. `condor-mesos start` brings it back.")
+
+
+class ClusterClient(Client):
+    """When no leader answers, it asks the cloud whether that is because the cluster is stopped."""
+
+    def __init__(self, stack: Deployed, settings: Settings, fingerprint: str) -> None:
+        super().__init__(settings, fingerprint)
+        self._stack = stack
+
+    def leader(self) -> str:
+        try:
+            return super().leader()
+        except UnavailableError:
+            require_started(self._stack)
+            raise
+
+
 def document(stack: Deployed, role: str) -> Document:
     """With no stack, the cloud has only a part of the schedd node's."""
     if isinstance(stack, Cluster):
@@ -63,10 +97,11 @@ def api(stack: Deployed) -> Client:
         fingerprint = certificate.fingerprint(certificate.of(entrance))
     url = f"https://{schedd.network.public}:{ports.DASHBOARD}"
     settings = settings_file.validate(scheduler.chosen(schedd.settings, {}) | {"api_urls": [url]})
-    return Client(settings, fingerprint)
+    return ClusterClient(stack, settings, fingerprint)
 
 
 def ssh_command(stack: Deployed, name: str, identity: Path | None, known_hosts: Path) -> list[str]:
+    require_started(stack)
     schedd, server = document(stack, "schedd"), None
     if name not in ("schedd", *["master-0"] * schedd.network.compact) and not (server := node(stack, name).server):
         raise UnknownNameError(f"The server of {name} is gone. `condor-mesos deploy --replace {name}` makes another.")

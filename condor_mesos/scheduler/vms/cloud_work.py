@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from condor_mesos.cloud.provider import LoginError, Provider
 from condor_mesos.cloud.retries import RetryPolicy
@@ -19,6 +20,9 @@ from condor_mesos.scheduler.vms.reconciler import DesiredVms, Reconciler
 from condor_mesos.scheduler.vms.repeater import RETRY_PAUSE
 from condor_mesos.scheduler.vms.trial import Trial
 from condor_mesos.settings import Settings
+
+if TYPE_CHECKING:
+    from condor_mesos.cloud.login import Session
 
 BUSY_PAUSE, QUIET_PAUSE, LONGEST_PAUSE = 2, 15, 180
 LONGEST_BACK_OFF = 60
@@ -111,19 +115,24 @@ class CloudWork:
 
     def _connect(self, document: Document) -> Provider:
         """OpenStack's clients take 40 MB, which a pool with no cloud does without."""
-        from condor_mesos.cloud import login
         from condor_mesos.cloud.heat.provider import HeatProvider
         from condor_mesos.cloud.nova.provider import NovaProvider
         from condor_mesos.cloud.project import Project
 
-        trusted = Path(self._settings.cluster_document or "").with_name(TRUSTED.name)
-        session = login.as_master(document, trusted if trusted.exists() else cloud_ca(self._settings), self._retries)
+        session = log_in(self._settings, document, self._retries)
         self._lapse = None
         with contextlib.suppress(CloudError):  # A cloud that will not say can still make VMs.
             self._lapse = Project(session).credential_lapse(session.credential[0])
         if self._settings.vm_provider == "nova":
             return NovaProvider(session, document, self._check_lock)
         return HeatProvider(session, document)
+
+
+def log_in(settings: Settings, document: Document, retries: RetryPolicy | None = None) -> "Session":
+    from condor_mesos.cloud import login
+
+    trusted = Path(settings.cluster_document or "").with_name(TRUSTED.name)
+    return login.as_master(document, trusted if trusted.exists() else cloud_ca(settings), retries or RetryPolicy())
 
 
 def cloud_ca(settings: Settings) -> Path | None:

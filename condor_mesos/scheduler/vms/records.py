@@ -189,7 +189,8 @@ class VmRecords:
             if vm.pool in self.image_pools and (note := notes.get(vm.name)) and note.removed and not note.drain
         }
         crowded = any(one.code in (MaxCores.code, QuotaUsedUp.code, Budget.code) for one in self._plan.waiting)
-        paused = self._state.levers.paused or self._state.levers.scale_down_paused
+        levers = self._state.levers
+        paused = levers.paused or levers.scale_down_paused or levers.stopping
         return DesiredImages(settings.build_images, dict(self._built), lost, crowded or paused)
 
     def agent_calls(self, agents: Iterable[Agent]) -> AgentCalls:
