@@ -25,8 +25,8 @@ WHEEL = "Wheel-Version: 1.0\nGenerator: condor-mesos\nRoot-Is-Purelib: true\nTag
 LOCK = ROOT / "heat/requirements.lock"
 # These are patterns for paths below ROOT. A file goes to the nodes unless it matches LEFT_OUT and not KEPT.
 LEFT_OUT = (
-    *("cli/local.py", "cli/simulate.py", "cli/stack.py", "cli/terraform.py"),
-    *("cloud/data_volume.py", "cloud/nova/leftovers.py"),
+    *("cli/care.py", "cli/local.py", "cli/simulate.py", "cli/stack.py", "cli/terraform.py"),
+    *("cloud/data_volume.py", "cloud/nova/leftovers.py", "cloud/power.py"),
     *("deploy/*", "heat/*", "local/*", "simulate/*", "terraform/*"),
 )
 KEPT = ("heat/requirements.lock", "heat/templates/bootstrap.py")

@@ -31,6 +31,7 @@ class ProblemCode(StrEnum):
     SETTINGS = auto()
     SETUP = auto()
     STALE = auto()
+    STOPPING = auto()
     STUCK = auto()
     UNREACHABLE = auto()
     VOLUME_FULL = auto()

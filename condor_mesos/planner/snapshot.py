@@ -179,6 +179,7 @@ class Levers:
     drained: frozenset[str] = frozenset()  # Host names.
     set_aside: frozenset[str] = frozenset()  # Those of them that were drained for failing every job.
     scale_down_paused: bool = False
+    stopping: bool = False  # From `condor-mesos stop` until `start`.
 
 
 class Server(StrEnum):

@@ -125,7 +125,7 @@ class Reloaded:
 class Request:
     """An operator pulls a lever. `answer` is set once the change is stored."""
 
-    lever: Literal["drain", "undrain", "pause", "pause-scale-down", "resume"]
+    lever: Literal["drain", "undrain", "pause", "pause-scale-down", "resume", "stop", "start"]
     name: str = ""
     answer: Future[str] = field(default_factory=Future)
 

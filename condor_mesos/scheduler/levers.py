@@ -29,6 +29,12 @@ def pull(request: Request, state: StoredState, agents: Sequence[Agent]) -> str |
         case "resume":
             state.levers = replace(levers, paused=False, scale_down_paused=False)
             return "Scaling has resumed."
+        case "stop":
+            state.levers = replace(levers, stopping=True)
+            return "The cluster is being stopped: no job starts, and the elastic VMs go after the last running one."
+        case "start":
+            state.levers = replace(levers, stopping=False)
+            return "The stop is over, and jobs start again."
         case "drain" if name in state.workers:
             state.workers[name] = replace(state.workers[name], retiring=True)
             return f"{name} takes no new job, and ends after its last one."

@@ -131,6 +131,14 @@ def api_routes(daemon: Daemon) -> flask.Blueprint:
     def resume() -> ResponseReturnValue:
         return {"message": daemon.request(Request("resume"))}
 
+    @routes.post("/stop")
+    def stop() -> ResponseReturnValue:
+        return {"message": daemon.request(Request("stop"))}
+
+    @routes.post("/start")
+    def start() -> ResponseReturnValue:
+        return {"message": daemon.request(Request("start"))}
+
     return routes
 
 

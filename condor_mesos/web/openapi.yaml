@@ -185,6 +185,10 @@ paths:
     post: {operationId: pauseScaleDown, summary: Start workers and keep the idle ones, responses: *changing}
   /api/v1/resume:
     post: {operationId: resume, summary: End either pause, responses: *changing}
+  /api/v1/stop:
+    post: {operationId: stop, summary: End the workers after their jobs and then the elastic VMs, responses: *changing}
+  /api/v1/start:
+    post: {operationId: start, summary: Start jobs again after a stop, responses: *changing}
 
   /health:
     get:

@@ -28,6 +28,7 @@ class Levers(BaseModel):
     drained: frozenset[str] = frozenset()
     set_aside: frozenset[str] = frozenset()
     scale_down_paused: bool = False
+    stopping: bool = False
 
 
 class Worker(BaseModel):
