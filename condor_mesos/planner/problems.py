@@ -9,6 +9,7 @@ class ProblemCode(StrEnum):
     AGENTS = auto()
     ALL_DRAINED = auto()
     BACKOFF = auto()
+    BACKUP = auto()
     BLACK_HOLE = auto()
     BUDGET = auto()
     CLOUD = auto()

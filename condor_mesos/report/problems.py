@@ -102,8 +102,7 @@ def of_accounts(report: Report) -> Iterator[Problem]:
         Code.LEDGER in report.errors and report.at <= report.snapshot.condor.fresh_until
     ):  # Else the schedd is the cause.
         yield Problem(Code.LEDGER, report.errors[Code.LEDGER])
-    if Code.NOTIFY in report.errors:
-        yield Problem(Code.NOTIFY, report.errors[Code.NOTIFY])
+    yield from (Problem(code, report.errors[code]) for code in (Code.NOTIFY, Code.BACKUP) if code in report.errors)
 
 
 def of_setups(report: Report) -> Iterator[Problem]:

@@ -166,6 +166,11 @@ class Told:
     fault: str = ""
 
 
+@dataclass(frozen=True)
+class BackupsChecked:
+    fault: str
+
+
 VmEvent = VmsListed | VmsUnknown | Probed | Forgotten | Built
 Event = (
     VmEvent
@@ -189,4 +194,5 @@ Event = (
     | Undelivered
     | VolumeMeasured
     | Told
+    | BackupsChecked
 )

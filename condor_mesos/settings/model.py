@@ -147,6 +147,8 @@ class Settings(WorkerShape):
     maintenance_window: t.Weekly | None = setting(
         None, "When outdated VMs may begin to drain, in UTC. Unset, at any time.", "Sat,Sun 02:00-06:00"
     )
+    backup_every: t.Duration | None = setting(None, "The time between snapshots of the data volume. Unset, none.", "1d")
+    backups_to_keep: t.Limit = setting(7, "How many of the snapshots that backup_every has made are kept.")
 
     budget: t.Amount | None = setting(
         None, "What all servers may cost, in core-hours unless pools have a cost. Unset, any amount.", 250000

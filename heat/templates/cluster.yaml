@@ -725,8 +725,7 @@ resources:
         signing: {get_attr: [signing_secret, value]}
         tls_seed: {if: [compact, {get_attr: [tls_secret, value]}]}
         tls_certificate: {if: [compact, {get_param: tls_certificate}]}
-      data_volume:
-        if: [compact, &data_volume {if: [new_volume, {get_resource: data_volume}, {get_param: data_volume_id}]}]
+      data_volume: &data_volume {if: [new_volume, {get_resource: data_volume}, {get_param: data_volume_id}]}
       data_volume_size: {if: [compact, {get_param: data_volume_size}]}
       settings:
         <<: &schedd_settings

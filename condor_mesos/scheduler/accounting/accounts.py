@@ -22,6 +22,7 @@ class Accounts:
         self._fresh_until, self._cloudless = 0.0, False
         self._ledger_fault, self._failing_since = "", 0.0
         self._own_mail_fault = self._ledgers_mail_fault = ""
+        self._backup_fault = ""
         self.volume: tuple[VolumeUse | None, float] = None, 0  # The last figures, and when they came.
 
     def handle(self, event: events.Event, now: float) -> None:
@@ -40,6 +41,8 @@ class Accounts:
                 self._note_fault(error, now)
             case events.VolumeMeasured(volume):
                 self.volume = volume, now
+            case events.BackupsChecked(fault):
+                self._backup_fault = fault
             case events.Told(keys, fault):
                 self._own_mail_fault = fault
                 for key in keys:
@@ -54,6 +57,7 @@ class Accounts:
         return {
             ProblemCode.LEDGER: self._ledger_fault if lasting else "",
             ProblemCode.NOTIFY: self._own_mail_fault or self._ledgers_mail_fault,
+            ProblemCode.BACKUP: self._backup_fault,
         }
 
     def follow(self, report: Report, problems: Sequence[Problem], now: float) -> None:

@@ -22,6 +22,7 @@ from condor_mesos.scheduler.accounting.work import LedgerWork, Mail, MailWork
 from condor_mesos.scheduler.core import Core
 from condor_mesos.scheduler.store.zookeeper import Store
 from condor_mesos.scheduler.vms.agent_work import AgentWork
+from condor_mesos.scheduler.vms.backups import BackupWork
 from condor_mesos.scheduler.vms.cloud_work import CloudWork
 from condor_mesos.scheduler.vms.records import AgentCalls
 from condor_mesos.scheduler.vms.repeater import Repeater
@@ -85,6 +86,7 @@ class Term:
         ledger = LedgerWork(lambda: LedgerClient(self._core.settings, self._signer), self.post)
         self._ledger = Repeater[Delivery | None](ledger, None)
         self._mail = Repeater[Mail](MailWork(self.post), ((), ()))
+        self._backups = Repeater(BackupWork(self.post, self._check_lock), settings)
         admissions = AdmissionWork(settings.condor_collector, self._signer, self._check_lock)
         self._admissions = Repeater[Sequence[Admission]](admissions, [])
         try:
@@ -94,7 +96,7 @@ class Term:
             self._core.finish()
         finally:
             self._stopped.set()
-            for work in (self._cloud, self._agents, self._ledger, self._mail, self._admissions):
+            for work in (self._cloud, self._agents, self._ledger, self._mail, self._admissions, self._backups):
                 work.stop()
             self._unsubscribe()
             self._condor.stop()
@@ -128,6 +130,7 @@ class Term:
         settings, accounts = self._core.settings, self._core.accounts
         self._ledger.ask(accounts.books.delivery(settings) if settings.ledger_address else None)
         self._mail.ask((settings.notify_urls, accounts.notices.due))
+        self._backups.ask(settings)
 
     def _take_events(self) -> None:
         batch = []
