@@ -15,9 +15,9 @@ STORE_STEP, DELIVERY_STEP = 30, 5  # Seconds.
 
 def in_the_cloud(standing: Sequence[StandingServer], snapshot: Snapshot, settings: Settings) -> Iterator[Rental]:
     """An order costs nothing unless Nova makes its server. A standing server's name may have been another's."""
-    for name, cores, made_at, is_agent in standing:
+    for name, cores, made_at, is_agent, launched_at in standing:
         group = DEFAULT_POOL if is_agent else STANDING
-        yield Rental(f"{name}.{made_at:.0f}", group, cores, cores * settings.standing_cost, made_at)
+        yield Rental(f"{name}.{made_at:.0f}", group, cores, cores * settings.standing_cost, launched_at or made_at)
     for vm in snapshot.cloud.vms if snapshot.cloud else ():
         if vm.server is Server.PRESENT:
             images = is_for_images(vm.pool)
@@ -52,9 +52,11 @@ class Bookkeeper:
         running, rentals = {one.name: one for one in state.rentals.values() if one.ended is None}, dict(state.rentals)
         for server in servers:
             known = running.pop(server.name, None)
-            if known and (known.cost == server.cost or (server.elastic and server.pool not in settings.pools)):
+            unshelved = known and not only_agents and server.started > max(seen_at, known.started)
+            unpriced = server.elastic and server.pool not in settings.pools
+            if known and not unshelved and (known.cost == server.cost or unpriced):
                 continue
-            if known:  # Its price has changed.
+            if known:  # Its price has changed, or it has been without a host since it was last seen.
                 rentals[known.id] = replace(known, ended=seen_at)
                 server = replace(
                     server, started=max(server.started, rentals[known.id].paid_until(now), known.started + 1)
