@@ -25,7 +25,7 @@ POOL = "MachineAttrCondorMesosPool0"
 ON_WORKERS = (5, 10, 11, 13)  # Universes. Other jobs run beside the schedd, and hold no worker's core.
 ATTRIBUTES = (
     *("ClusterId", "ProcId", "QDate", "JobUniverse", "Owner", "AcctGroupUser", "JobBatchName", "Cmd", "DAGManJobId"),
-    *(POOL, "JobCurrentStartDate", "EpochWriteDate", "RemoteWallClockTime"),
+    *(POOL, "JobCurrentStartDate", "EpochWriteDate", "RemoteWallClockTime", "RemoteHost"),
     *("CpusProvisioned", "RequestCpus", "MaxHosts", "RemoteUserCpu", "RemoteSysCpu", "SuccessCheckpointExitCode"),
     *("MemoryProvisioned", "MemoryUsage", "ResidentSetSize", "RequestDisk", "DiskUsage", "ScratchDirFileCount"),
     *("LastVacateTime", "VacateReasonCode", "VacateReasonSubCode"),

@@ -30,6 +30,7 @@ class Queue(NamedTuple):
     at: float
     running: list[Run]
     held: list[ClassAd]
+    running_ads: Sequence[ClassAd] = ()
 
 
 class Schedd:
@@ -42,14 +43,13 @@ class Schedd:
 
         Nobody is written to about a hold that is more than a day old, as when `notify` is first set.
         """
-        ads, now = self._ads("member(JobStatus, {2, 6, 7})", intake.ATTRIBUTES), time.time()
+        ads, now = [*self._ads("member(JobStatus, {2, 6, 7})", intake.ATTRIBUTES)], time.time()
         running = [run for ad in ads if (run := intake.run_of(ad, None, now))]
         if told is None:
-            return Queue(now, running, [])
+            return Queue(now, running, [], ads)
         known = "".join(f"Owner == {classad2.quote(owner)} ? {at} : " for owner, at in told.items() if at > now - DAY)
-        return Queue(
-            now, running, [*self._ads(f"{NEWS} && EnteredCurrentStatus > ({known}{now - DAY:.0f})", intake.OF_HOLDS)]
-        )
+        held = self._ads(f"{NEWS} && EnteredCurrentStatus > ({known}{now - DAY:.0f})", intake.OF_HOLDS)
+        return Queue(now, running, [*held], ads)
 
     def _ads(self, constraint: str, attributes: Sequence[str]) -> Iterator[ClassAd]:
         said = self._run(

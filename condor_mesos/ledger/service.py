@@ -9,7 +9,7 @@ import structlog
 
 from condor_mesos.condor.tokens import Signer
 from condor_mesos.errors import CondorMesosError, UnavailableError
-from condor_mesos.ledger import usage
+from condor_mesos.ledger import shadows, usage
 from condor_mesos.ledger.database import Database, Run
 from condor_mesos.ledger.homes import accounts
 from condor_mesos.ledger.intake import Intake
@@ -43,6 +43,7 @@ class Ledger:
         self._last = Queue(0, [], [])
         self._users_over: frozenset[str] | None = None
         self._faults: dict[str, str] = {}
+        self._dead: dict[str, int] = {}  # When it first heard of each dead worker.
 
     @property
     def queue_is_known(self) -> bool:
@@ -56,6 +57,7 @@ class Ledger:
 
     def receive(self, delivery: Delivery) -> Receipt:
         settled, before, self.terms = self.database.add_servers(delivery), self.terms, delivery.terms
+        self._dead = {name: self._dead.get(name, int(time.time())) for name in delivery.dead_workers}
         if self._users_over is None or before != self.terms:
             self._users_over = self._find_users_over(self.terms)
         fault, pace = next(iter(self._faults.values()), ""), usage.pace(self.database, time.time())
@@ -86,6 +88,8 @@ class Ledger:
         except UnavailableError:
             self._queue = None
             raise
+        port = self.settings().condor_collector.rpartition(":")[2]
+        shadows.kill(shadows.stranded(self._last.running_ads, self._dead), port)
         if terms := self.terms:
             self._users_over = self._find_users_over(terms)
             self._schedd.keep_waiting(self._users_over)

@@ -27,6 +27,12 @@ def fate_of(jobs: Jobs) -> Answer:
         case "running":
             verbs, detail = ("is running", "are running"), detail and f" on {detail}"
             advice = f"`condor_q -run {name}` shows where, and for how long"
+        case "disconnected":
+            verbs, detail = (
+                ("has lost touch with its worker", "have lost touch with their workers"),
+                detail and f" {detail}",
+            )
+            advice = "Just wait: a job carries on if its worker returns, and else starts again, after job_lease at most"
         case "suspended":
             verbs, advice = ("is suspended", "are suspended"), f"`condor_continue {name}` ends that"
         case "removed":

@@ -95,7 +95,15 @@ class Explainer:
         outcomes = [one for one in self._report.plan.waiting if one.job_ids == shape.job_ids] if shape else []
         if jobs.state == "idle" and shape and outcomes:
             return with_growth(self._answer(outcomes[-1], shape, jobs.job_ids, jobs.jobs), jobs)
+        if jobs.state == "running" and jobs.detail and self._is_silent(jobs.detail):
+            jobs = replace(jobs, state="disconnected")
         return with_growth(fate_of(jobs), jobs)
+
+    def _is_silent(self, worker: str) -> bool:
+        """The collector has listed it before, and does not now. The schedd goes on calling its jobs running."""
+        snapshot = self._report.snapshot
+        known = {one.name for one in snapshot.workers if one.joined}.union(one.name for one in self._report.endings)
+        return worker in known and worker not in snapshot.condor.slots
 
     def _answer(self, waiting: Waiting, shape: Shape, ids: str, jobs: int) -> Answer:
         """For `jobs` of this shape. Which of a shape's jobs get the room that there is, only the negotiator knows."""

@@ -74,6 +74,7 @@ class Delivery:
     counted_at: float
     terms: Terms
     carried: Carried | None = None
+    dead_workers: tuple[str, ...] = ()  # Their jobs need not wait for their leases to end.
 
 
 @dataclass(frozen=True)

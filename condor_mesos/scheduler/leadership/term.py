@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import structlog
 
@@ -128,7 +129,8 @@ class Term:
 
     def _ask_for_accounts(self) -> None:
         settings, accounts = self._core.settings, self._core.accounts
-        self._ledger.ask(accounts.books.delivery(settings) if settings.ledger_address else None)
+        delivery = replace(accounts.books.delivery(settings), dead_workers=tuple(self._core.records.died_at))
+        self._ledger.ask(delivery if settings.ledger_address else None)
         self._mail.ask((settings.notify_urls, accounts.notices.due))
         self._backups.ask(settings)
 

@@ -35,6 +35,7 @@ class WorkerRecords:
         self.workers, self._journal, self._logs = workers, journal, logs
         self.backoffs: dict[str, Backoff] = {}
         self.missing_since: dict[str, float] = {}
+        self.died_at: dict[str, float] = {}  # Workers that are known to be gone, and may have taken jobs with them.
 
     def add(self, launch: Launch, now: float) -> Worker:
         worker = launch.worker(f"wn-{secrets.token_hex(5)}", now)
@@ -79,6 +80,8 @@ class WorkerRecords:
         from_executor = status.get("source") == "SOURCE_EXECUTOR" and kind != "TASK_LOST"
         cleaned = from_executor or kind in ("TASK_FINISHED", "TASK_GONE_BY_OPERATOR")
         if cleaned or (kind in NEVER_STARTED and not worker.sweeps):
+            if cleaned and (worker.sweeps or kind not in ("TASK_FINISHED", "TASK_KILLED")):
+                self.died_at[worker.name] = now
             self._remove(worker, message or kind, now, status)
         else:
             self._move(worker, TaskState.ORPHANED, now, retiring=True)
@@ -104,6 +107,7 @@ class WorkerRecords:
     def review(self, agents: Sequence[Agent], now: float, lease: float) -> None:
         """Give up on workers that nothing will ever clean up. Both the agents and the collector's list are fresh."""
         known = {agent.id for agent in agents}
+        self.died_at = {name: at for name, at in self.died_at.items() if now < at + lease}
         self.backoffs = {
             agent: backoff for agent, backoff in self.backoffs.items() if agent in known and now < backoff.until + lease
         }
