@@ -161,9 +161,11 @@ def upgrade(stack: str, os_cloud: str | None, identity: Path | None) -> None:
 
     A node whose set-up fails returns to its earlier code. To go back, deploy the earlier folder and upgrade again.
     """
+    from condor_mesos.deploy import access
     from condor_mesos.deploy.upgrade import roll
 
-    roll(options.find_stack(stack, os_cloud), identity, known_hosts(), lambda text: click.echo(view.plain(text)))
+    access.require_started(found := options.find_stack(stack, os_cloud))
+    roll(found, identity, known_hosts(), lambda text: click.echo(view.plain(text)))
     click.echo("The cluster runs the stack's code.")
 
 
@@ -183,11 +185,11 @@ def rotate(given: str | None, stack: str, os_cloud: str | None, identity: Path |
     In a Heat stack it must be of the user who created the stack, since Heat lets no other member's change it.
     A login that is a restricted credential can make no other, and gives the masters itself.
     """
-    from condor_mesos.deploy import deployment
+    from condor_mesos.deploy import access, deployment
     from condor_mesos.deploy.terraform import deployment as terraform
     from condor_mesos.deploy.terraform.cluster import Cluster
 
-    found = options.find_stack(stack, os_cloud)
+    access.require_started(found := options.find_stack(stack, os_cloud))
     pair = (given, click.prompt("Its secret", hide_input=True)) if given else None
     if isinstance(found, Cluster):
         terraform.rotate(found, pair, identity, known_hosts(), click.echo)

@@ -199,7 +199,7 @@ def deploy(
 
     A new image or master flavor goes to one node at a time. A secret that the file leaves out keeps its value.
     """
-    from condor_mesos.deploy import changes, checks, deployment, replacing
+    from condor_mesos.deploy import access, changes, checks, deployment, replacing
     from condor_mesos.deploy.terraform import deployment as terraform
 
     def go_ahead() -> bool:
@@ -207,6 +207,8 @@ def deploy(
         return not dry_run
 
     request, say = request_for(directory, environments, stack, os_cloud, identity), click.echo
+    if request.cluster and not replace:
+        access.require_started(request.cluster)
     followed = not dry_run and deployment.follow_earlier(request, say)
     request.reset(reset)
     if not no_check:
@@ -268,16 +270,19 @@ def welcome(stack: "Stack") -> None:
     default=None,
     help="The volume with the queue and users' files. Unset, it asks, or with no terminal or with --yes keeps it.",
 )
+@click.option("--delete-backups", is_flag=True, help="With the data volume, delete its back-ups, as Cinder requires.")
 @click.option("--force", is_flag=True, help="Go ahead even if jobs are queued.")
 @yes
-def destroy(stack: str, os_cloud: str | None, delete_data: bool | None, force: bool, yes: bool) -> None:
+def destroy(
+    stack: str, os_cloud: str | None, delete_data: bool | None, force: bool, yes: bool, delete_backups: bool = False
+) -> None:
     """Delete the stack, the images that it has made, and the application credential that `deploy` made for it.
 
     After a plain `openstack stack delete`, it deletes the images that were left.
     """
     from condor_mesos.cloud import login
     from condor_mesos.cloud.project import Project
-    from condor_mesos.deploy import removal
+    from condor_mesos.deploy import backups, removal
     from condor_mesos.deploy.request import named
     from condor_mesos.deploy.terraform import deployment as terraform
     from condor_mesos.deploy.terraform import program
@@ -298,6 +303,8 @@ def destroy(stack: str, os_cloud: str | None, delete_data: bool | None, force: b
     if volume and not yes and (delete_data or (delete_data is None and sys.stdin.isatty())):
         question = f"Also delete the data volume {volume}, with every user's files?"
         delete_data = click.confirm(question, abort=bool(delete_data))
+    if volume and delete_data:
+        backups.guard(session, volume, delete_backups)
     if isinstance(doomed, Cluster):
         program.run(module, os_cloud, "destroy", "-auto-approve")
     else:
@@ -305,6 +312,8 @@ def destroy(stack: str, os_cloud: str | None, delete_data: bool | None, force: b
         removal.delete(doomed, click.echo)
         removal.remove_credential(project, stack, credential, click.echo)
     if volume and delete_data:
+        if delete_backups:
+            backups.delete_all(session, volume, click.echo)
         project.delete_volume(volume)
         click.echo("Deleted the stack and the data volume.")
     else:
