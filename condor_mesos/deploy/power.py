@@ -19,6 +19,7 @@ from condor_mesos.web.client import Client
 WORKERS_SECONDS, VMS_SECONDS = 120, 1800  # For idle workers to end, and for the elastic VMs to be deleted.
 NOT_SERVING = (Code.STALE, Code.NEGOTIATOR, Code.MESOS, Code.AGENTS, Code.CLOUD)
 FORCE = "--force stops the cluster regardless, and running jobs then start again after `condor-mesos start`."
+MEND = "Run `condor-mesos start` again. `condor-mesos deploy --replace NODE` makes a broken node anew."
 
 
 def stop(stack: access.Deployed, wait: float, shelve: bool, force: bool, say: Say) -> None:
@@ -140,6 +141,8 @@ def start(stack: access.Deployed, timeout: float, say: Say) -> None:
     """The stop is ended last, or jobs that the fixed agents are about to take would get elastic VMs."""
     servers, client = access.standing(stack), access.api(stack)
     faults = power.switch(stack.session, {name: one.id for name, one in servers.items()}, power.START, say)
+    if "schedd" not in servers.keys() - faults:
+        raise DeployError("\n".join([*faults.values(), "Nothing serves without the schedd node.", MEND]))
     agents = {name for name in servers.keys() - faults if name.startswith("agent")}
     left = await_none(client, lambda status: lacking(status, agents), timeout, say)
     try:
@@ -147,10 +150,10 @@ def start(stack: access.Deployed, timeout: float, say: Say) -> None:
             client.call("POST", "start")
     except UnavailableError:
         left = left or "a leader to answer"
-    lines = [*faults.values(), *[f"The wait of {format_duration(timeout)} for {left} is over."] * bool(left)]
-    if lines:
-        advice = "Run `condor-mesos start` again. `condor-mesos deploy --replace NODE` makes a broken node anew."
-        raise DeployError("\n".join([*lines, advice]))
+    if left:
+        faults["wait"] = f"The wait of {format_duration(timeout)} for {left} is over."
+    if faults:
+        raise DeployError("\n".join([*faults.values(), MEND]))
 
 
 def lacking(status: Json, agents: set[str]) -> str:

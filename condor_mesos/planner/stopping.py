@@ -8,7 +8,7 @@ from condor_mesos.planner.problems import Problem, ProblemCode
 from condor_mesos.planner.reasons import Reason
 from condor_mesos.planner.snapshot import Levers, Snapshot
 
-NOTICE = "The cluster is being stopped, so no job starts. `condor-mesos stop` finishes that, and `condor-mesos start` ends it"
+NOTICE = "The cluster is being stopped, so no job starts. `condor-mesos start` calls that off"
 
 
 class Stopping(Reason):

@@ -1,4 +1,4 @@
-"""The schedule of back-ups. Each round goes by the snapshots that Cinder lists, so a new leader needs nothing stored."""
+"""The schedule of back-ups. Each round goes by the snapshots that Cinder lists, so the leader stores nothing."""
 
 import time
 from collections.abc import Callable
