@@ -6,6 +6,7 @@ from condor_mesos.cloud.heat.stack import Stack
 from condor_mesos.cloud.images import Images
 from condor_mesos.cloud.login import Session
 from condor_mesos.cloud.marks import MARK
+from condor_mesos.cloud.power import SHELVED
 from condor_mesos.cloud.project import Project
 from condor_mesos.deploy import access, progress
 from condor_mesos.deploy.deployment import answers, queued_jobs
@@ -54,6 +55,13 @@ def delete(stack: Stack, say: Say) -> None:
     raise DeployError(
         "\n".join([f"The deletion failed {TRIES} times. These are left:", *lines, "Free them, and destroy again."])
     )
+
+
+def delete_shelved(cluster: access.Deployed) -> None:
+    """Older releases of Terraform's provider fail on reading a shelved server, but pass over one that is gone."""
+    for server in access.standing(cluster).values():
+        if server.status in SHELVED:
+            Project(cluster.session).delete_server(server.id)
 
 
 def remove_images(session: Session, name: str, say: Say) -> bool:

@@ -129,7 +129,17 @@ class FakeNova:
 
     def _shown(self, server):
         blank = dict.fromkeys(
-            ("metadata", "addresses", "fault", "task_state", "updated_at", "created_at", "name", "flavor")
+            (
+                "metadata",
+                "addresses",
+                "fault",
+                "task_state",
+                "updated_at",
+                "created_at",
+                "name",
+                "flavor",
+                "launched_at",
+            )
         )
         return SimpleNamespace(id=server.id, status="UNKNOWN", **blank) if self.cell_down else server
 
@@ -156,6 +166,7 @@ class FakeNova:
             raise error(403, "Quota exceeded")
         server = SimpleNamespace(id=next(self._ids), vm=vm, metadata=metadata, task_state="", addresses={}, fault={})
         server.created_at, server.name, server.flavor = None, vm.name, {"vcpus": vm.uses.cores}
+        server.launched_at = None
         server.addresses = {"net": [{"version": 4, "addr": f"address-of-{vm.name}"}]}
         self._change(server, "BUILD")
         self.records[server.id] = server
