@@ -306,6 +306,7 @@ def destroy(
     if volume and delete_data:
         backups.guard(session, volume, delete_backups)
     if isinstance(doomed, Cluster):
+        removal.delete_shelved(doomed)
         program.run(module, os_cloud, "destroy", "-auto-approve")
     else:
         credential = doomed.state().parameters["application_credential_id"]
