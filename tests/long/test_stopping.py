@@ -80,10 +80,10 @@ def stop_that_waits(site):
     return process
 
 
-def a_cluster_with_three_masters_a_fixed_agent_and_a_pools_minimum_has_a_user(sites):
+def a_highly_available_cluster_with_a_fixed_agent_and_a_pools_minimum_has_a_user(sites):
     site, sizes = (
         sites.first,
-        {"number_of_masters": 3, "number_of_loadbalancers": 1, "number_of_slaves": 1, "data_volume_size": 5},
+        {"number_of_masters": 3, "number_of_loadbalancers": 2, "number_of_slaves": 1, "data_volume_size": 5},
     )
     pools = {"cpu": POOL | {"min": 1, "takes": "TARGET.Elastic =?= true"}}
     site.set(
@@ -116,7 +116,7 @@ def stop_waits_for_the_running_job_and_leaves_no_server_active(sites):
     output(site.ssh("touch long.go"))
     said = process.stdout.read()
     assert process.wait() == 0, said
-    assert (statuses(site), len(site.servers())) == ({"SHUTOFF"}, 6)
+    assert (statuses(site), len(site.servers())) == ({"SHUTOFF"}, 7)
     for command in ("status", "ssh schedd", "deploy", "upgrade", "destroy --yes"):
         assert STOPPED in refusal(site.cli(*command.split()))
 
@@ -260,7 +260,7 @@ def its_backup_serves_a_cluster_of_heats_which_is_destroyed_with_its_own(sites):
 @pytest.mark.timeout(5400)
 def test_a_cluster_is_stopped_and_started_and_its_data_outlasts_it(story):
     story(
-        a_cluster_with_three_masters_a_fixed_agent_and_a_pools_minimum_has_a_user,
+        a_highly_available_cluster_with_a_fixed_agent_and_a_pools_minimum_has_a_user,
         a_stop_that_refuses_or_is_interrupted_leaves_the_cluster_at_work,
         stop_waits_for_the_running_job_and_leaves_no_server_active,
         a_stop_that_was_half_done_is_finished,
