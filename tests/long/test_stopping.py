@@ -4,6 +4,7 @@ import contextlib
 import json
 import signal
 import time
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
@@ -102,7 +103,7 @@ def a_stop_that_refuses_or_is_interrupted_leaves_the_cluster_at_work(sites):
     assert "Refusing: the cluster runs 1 job" in refusal(typed(site, STOP))
     assert "the wait for 1 job to end is over" in refusal(site.cli("stop", "--wait=3s"))
     assert "stopping" not in problems(site)
-    (process := stop_that_waits(site)).send_signal(signal.SIGINT)
+    (process := stop_that_waits(site)).send_signal(signal.SIGTERM)  # It acts as Ctrl-C, which a background job ignores.
     assert ("The stop is called off" in process.stdout.read(), process.wait()) == (True, 1)
     assert ("stopping" in problems(site), site.server_ids(), statuses(site)) == (False, before, {"ACTIVE"})
 
@@ -111,7 +112,7 @@ def stop_waits_for_the_running_job_and_leaves_no_server_active(sites):
     site = sites.first
     output(site.cli("pause", "--scale-down"))
     process = stop_that_waits(site)
-    job = site.submit("queued", "echo ran", "+Elastic = true")
+    job = site.submit("queued", "echo ran")
     wait_for(lambda: why(site, job).get("code") == "stopping", interval=1)
     output(site.ssh("touch long.go"))
     said = process.stdout.read()
@@ -132,9 +133,12 @@ def after_start_the_queued_job_runs_and_the_pause_holds(sites):
     site = sites.first
     assert "The cluster is ready" in output(typed(site, START))
     status = site.status()
-    assert (status["jobs"]["stale"], status["jobs"]["idle"], status["scale_down_paused"]) == (False, 1, True)
+    assert (status["jobs"]["stale"], status["scale_down_paused"]) == (False, True)
     assert ("agent-0", "ready") in [(one["name"], one["state"]) for one in status["machines"]]
     assert (site.result("queued", 600), site.result("long"), starts(site, "long")) == ("ran", "done", 1)
+    switched_on = datetime.fromisoformat(site.servers()["schedd"].updated_at).timestamp()
+    assert int(site.job("2.0", "JobStartDate")) >= switched_on
+    wait_for(lambda: [vm["state"] for vm in site.status()["vms"]] == ["joined"], 600, interval=3)
 
 
 def after_a_power_cut_a_job_is_not_called_running_and_does_not_wait_for_its_lease(sites):
