@@ -54,11 +54,11 @@ def describe_volumes(block_device_info):
 class NodeDriver(fake.PredictableNodeUUIDDriver):
     vcpus, memory_mb, local_gb = 1000, 4_000_000, 100_000
 
-    def spawn(self, context, instance, image, files, password, allocations, network_info, block_device_info, **options):
+    def spawn(self, context, instance, *arguments, network_info, block_device_info, **options):
         if instance.flavor.name == "broken":
             raise exception.BuildAbortException(instance_uuid=instance.uuid, reason="broken flavor")
         super().spawn(
-            context, instance, image, files, password, allocations, network_info, block_device_info, **options
+            context, instance, *arguments, network_info=network_info, block_device_info=block_device_info, **options
         )
         try:
             tell(
@@ -79,7 +79,8 @@ class NodeDriver(fake.PredictableNodeUUIDDriver):
             raise exception.BuildAbortException(instance_uuid=instance.uuid, reason=str(error)) from error
 
     def destroy(self, context, instance, *arguments, **options):
-        tell("shelve" if instance.task_state == task_states.SHELVING_OFFLOADING else "destroy", instance)
+        shelving = instance.task_state in (task_states.SHELVING, task_states.SHELVING_OFFLOADING)
+        tell("shelve" if shelving else "destroy", instance)
         super().destroy(context, instance, *arguments, **options)
 
     def power_off(self, instance, *arguments, **options):
