@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from condor_mesos.cloud.backups import Backup, Backups
 from condor_mesos.cloud.data_volume import DataVolume
 from condor_mesos.cloud.login import Session
+from condor_mesos.cloud.project import Project
 from condor_mesos.deploy import access, removal
 from condor_mesos.deploy.progress import POLL_SECONDS, Say
 from condor_mesos.errors import DeployError
@@ -41,6 +42,8 @@ def take(stack: access.Deployed, keep: int | None, say: Say) -> Backup:
     session = stack.session
     if not (volume := removal.data_volume(stack)):
         raise DeployError(f"The cluster {stack.name} has no data volume yet. Run `condor-mesos deploy` on its folder.")
+    if any((one.id, one.status) == (volume, "reserved") for one in Project(session).volumes()):
+        raise DeployError("Cinder makes no snapshot while the schedd node is shelved. Run `condor-mesos start` first.")
     made = Backups(session).take(stack.name, volume, time.time())
     if not (done := settled(session, made)) or done.status != "available":
         Backups(session).delete(made)

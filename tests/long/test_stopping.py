@@ -194,6 +194,7 @@ def back_up_destroy_and_restore(site):
     """Returns the new volume. A job is in its queue, which needs a name that only the next cluster's workers have."""
     site.submit("kept", "echo ran", f'requirements = TARGET.After =?= "{site.name}"')
     (site.folder / "usage.json").write_text(json.dumps(wait_for(lambda: accounts.used(site))))
+    output(typed(site, STOP))
     output(typed(site, TAKE_AND_KEEP))
     assert "Nothing was deleted: the data volume has" in refusal(
         site.cli("destroy", "--yes", "--force", "--delete-data")
@@ -236,7 +237,7 @@ def a_forced_stop_shelves_it_and_the_ledger_does_not_bill_that_time(sites):
     assert (statuses(site), len(site.servers())) == ({"SHELVED_OFFLOADED"}, 1)
     for command in ("status", "deploy"):
         assert STOPPED in refusal(site.cli(*command.split()))
-    output(typed(site, TAKE))
+    assert "no snapshot while the schedd node is shelved" in refusal(typed(site, TAKE))
     started_at = time.time()
     output(typed(site, START))
     wait_for(lambda: starts(site, "forced") == 2, 600, interval=2)

@@ -20,6 +20,9 @@ class Cinder:
         self.all, self.fate, self.needed, self._ids = {}, "available", set(), map(str, itertools.count())
         self.session = SimpleNamespace(sdk=SimpleNamespace(block_storage=self))
 
+    def volumes(self):
+        return []
+
     def snapshots(self):
         return self.all.values()
 
