@@ -122,7 +122,10 @@ class Core:
                 self._logs.deliver(worker, packed)
             case events.SetupReported(name, fault):
                 self.vms.faults.hear(name, fault, now)
-            case events.VmsListed() | events.VmsUnknown() | events.Probed() | events.Forgotten() | events.Built():
+            case events.Forgotten(name):
+                self.vms.handle(event)
+                self.records.bury(name, now)
+            case events.VmsListed() | events.VmsUnknown() | events.Probed() | events.Built():
                 before = self.vms.image_pools
                 self.vms.handle(event)
                 if self.vms.image_pools != before:

@@ -10,7 +10,7 @@ from condor_mesos.condor.inquiry import RECONNECTING, describe
 from condor_mesos.condor.messages import Findings, Jobs
 from condor_mesos.ledger import shadows
 from condor_mesos.report import why
-from tests.unit.test_why import fixed, run, submitted
+from tests.unit.test_why import elastic, fixed, run, submitted
 
 
 def busy():
@@ -41,6 +41,16 @@ def test_a_worker_that_is_cut_off_or_retires_is_not_dead():
     pool.mesos.reconnect(agent_id)
     pool.finish(pool.containers[name])
     assert (run(pool, 60).containers, pool.leader.core.records.died_at) == ({}, {})
+
+
+def test_the_workers_of_a_vm_that_is_gone_are_dead_though_mesos_says_nothing_of_them():
+    pool = run(submitted(elastic()), 15)
+    (name,), (vm,) = pool.containers, pool.busy()
+    pool.mesos.tasks.clear()
+    pool.preempted.add(vm)
+    pool.cloud.preempt(vm)
+    records = run(pool, 15).leader.core.records
+    assert (name in records.workers, [*records.died_at]) == (False, [name])
 
 
 def job(process=0, worker="wn-1", **more):

@@ -86,6 +86,12 @@ class WorkerRecords:
         else:
             self._move(worker, TaskState.ORPHANED, now, retiring=True)
 
+    def bury(self, vm: str, now: float) -> None:
+        """The VM is gone, and so marked in Mesos. A Mesos master that has restarted since says nothing of its tasks."""
+        for worker in [one for one in self.workers.values() if one.hostname == vm]:
+            self.died_at[worker.name] = now
+            self._remove(worker, "its VM is gone", now)
+
     def observe(self, listed: Collection[str], now: float) -> None:
         """Take in which workers the collector lists."""
         self.missing_since = {name: self.missing_since.get(name, now) for name in self.workers if name not in listed}
