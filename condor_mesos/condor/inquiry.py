@@ -59,9 +59,8 @@ class Inquirer:
     def _ads(self, job: str) -> list[ClassAd]:
         if "." in job:
             return list(self._schedd.query(constraint(job)))
-        return self._grouped(constraint(job), [*self._projection, "ClusterId", *FATE, *GROWTH, RECONNECTING])[
-            :MAX_GROUPS
-        ]
+        attributes = [*self._projection, "ClusterId", *FATE, *GROWTH, RECONNECTING]
+        return self._grouped(constraint(job), attributes)[:MAX_GROUPS]
 
     def _held(self, owner: str) -> list[ClassAd]:
         whose = f" && Owner =?= {classad2.quote(owner)}" if owner else ""

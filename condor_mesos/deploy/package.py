@@ -30,8 +30,8 @@ LEFT_OUT = (
     *("deploy/*", "heat/*", "local/*", "simulate/*", "terraform/*"),
 )
 KEPT = ("heat/requirements.lock", "heat/templates/bootstrap.py")
-# These keep their prose: users read their docstrings, or they are handed on as files.
-WHOLE = ("cli/*", "heat/*", "report/models.py")
+# These keep their prose, since users read their docstrings.
+WHOLE = ("cli/*", "report/models.py")
 # The Debian packages that only the local pool's worker image holds.
 LOCAL_PINS = re.compile(rb"(?m)^.* image\n")
 # The lines of a shell script or of HTCondor's configuration that hold only a comment.
@@ -97,11 +97,11 @@ def compact(source: bytes) -> bytes:
 
 
 def shortened(file: Path) -> bytes:
-    content = file.read_bytes()
-    if any(fnmatchcase(file.relative_to(ROOT).as_posix(), name) for name in WHOLE):
-        return narrowed(content) if file.suffix == ".py" else content
+    content, name = file.read_bytes(), file.relative_to(ROOT).as_posix()
+    if name in KEPT:  # Nodes hand these on as files.
+        return content
     if file.suffix == ".py":
-        return compact(content)
+        return narrowed(content) if any(fnmatchcase(name, whole) for whole in WHOLE) else compact(content)
     if file.suffix in (".sh", ".conf"):
         return REMARKS.sub(b"", content)
     return LOCAL_PINS.sub(b"", content) if file.suffix == ".lock" else content

@@ -79,6 +79,8 @@ class StackValues:
 
 class Request:
     provider = "heat"
+    name: str
+    given: Values  # The folder's values, and those that the cluster keeps.
     cluster: Stack | Cluster | None  # The one that has this name already.
     before: Values | None = None  # Its present parameters, but for the hidden ones.
 
