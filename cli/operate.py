@@ -167,3 +167,14 @@ def pause(scale_down: bool, leader: Client, as_json: bool) -> None:
 def resume(leader: Client, as_json: bool) -> None:
     """End a pause."""
     pull(leader, "resume", as_json)
+
+
+@click.command(epilog="Example: condor-mesos update-nodes")
+@leader_options
+@options.as_json
+def update_nodes(leader: Client, as_json: bool) -> None:
+    """Begin a round of system updates, or go on with one that has stopped.
+
+    The cluster needs the parameter automatic_updates, and keeps to its maintenance_window.
+    """
+    pull(leader, "update-nodes", as_json)

@@ -86,7 +86,7 @@ def render(status: Json, trouble_first: bool = False) -> RenderableType:
         table("PROBLEM", ([problem["message"]] for problem in status["problems"])),
     ]
     headline = Text(plain(f"Leader: {status['leader']['name']}. {summary(status)}{paused}"))
-    for figures in filter(None, map(status.get, ("budget", "volume"))):
+    for figures in filter(None, map(status.get, ("budget", "volume", "updates"))):
         headline.append(plain(f"\n{figures['summary']}"))
     parts = [*parts[:-3:-1], *parts[:-2]] if trouble_first else parts
     return Group(headline, *itertools.chain(*parts))

@@ -1,7 +1,7 @@
 # `make docs` generates this file from heat/templates/cluster.yaml.
 
 locals {
-  secrets     = ["zookeeper", "framework", "agent", "consul_admin", "consul_member", "signing", "tls", "api"]
+  secrets     = ["zookeeper", "framework", "agent", "consul_admin", "consul_member", "signing", "tls", "api", "updates"]
   entry_ports = ["31042", "9618", "8443"]
   groups = {
     member   = "Consul's gossip"

@@ -617,6 +617,13 @@ variable "packages" {
   nullable    = false
 }
 
+variable "automatic_updates" {
+  description = "Whether the nodes install the system's updates and reboot, one at a time, within maintenance_window."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
 variable "mirror" {
   description = "The URL of a mirror for every download of the nodes, which holds https://HOST/PATH as HOST/PATH."
   type        = string
@@ -794,6 +801,7 @@ locals {
     ams_repo_public_key           = var.ams_repo_public_key
     ams_repo_public_key_url       = var.ams_repo_public_key_url
     packages                      = var.packages
+    automatic_updates             = var.automatic_updates
     mirror                        = var.mirror
     proxy                         = var.proxy
     mesos_source                  = var.mesos_source

@@ -21,13 +21,14 @@ def builder_document(master: Document) -> dict[str, Any]:
     known = master.model_dump(mode="json", include=joining.SHARED - {"code"})
     for mount in known["shares"]["shared_mounts"].values():
         del mount["secret"]
-    return known | {"role": "agent", "secrets": {}}
+    return known | {"role": "agent", "secrets": {}, "automatic_updates": master.automatic_updates}
 
 
 def digests(master: Document) -> tuple[str, str]:
     """Of what decides the programs in an image, and of our own code."""
     shares = master.shares.shared_homes, sorted({mount.type for mount in master.shares.shared_mounts.values()})
     software = master.software.model_dump(mode="json", exclude={"boot_timeout", "package_url"})
+    software |= {"automatic_updates": True} if master.automatic_updates else {}  # With it off, older images stay good.
     programs = json.dumps([software, shares, bool(master.cvmfs.repositories), master.admin_user], sort_keys=True)
     return hashlib.sha256(programs.encode()).hexdigest()[:12], CHECKSUM.read_text()[:12] if CHECKSUM.exists() else ""
 

@@ -39,6 +39,12 @@ class Network(BaseModel):
         """The schedd node is also the only master."""
         return self.schedd in self.masters
 
+    def names(self) -> dict[str, str]:
+        """The address of each standing node but the agents, by its name."""
+        roles = {"balancer": self.balancers, "master": () if self.compact else self.masters}
+        named = {f"{role}-{number}": one for role, group in roles.items() for number, one in enumerate(group)}
+        return {name: str(address) for name, address in (named | {"schedd": self.schedd}).items()}
+
 
 class Stack(BaseModel):
     """What a master needs to add VMs to its stack."""
@@ -65,6 +71,7 @@ class Document(BaseModel):
     role: Role
     code: dict[str, Any] = Field({}, repr=False)  # The login with which a node reads our code from the stack.
     admin_user: t.Word
+    automatic_updates: bool = False
     network: Network
     software: Software = Software()
     cvmfs: Cvmfs = Cvmfs()

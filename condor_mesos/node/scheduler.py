@@ -62,6 +62,8 @@ def schedd_values(document: Document) -> dict[str, Any]:
 
 def master_values(document: Document, address: str) -> dict[str, Any]:
     values = schedd_values(document) | ({"vm_provider": document.stack.provider} if document.stack else {})
+    if document.automatic_updates:
+        values["cluster_updates"] = document.network.names()
     volumes = settings_file.validate(values).worker_volumes
     return values | {
         "api_host": address,

@@ -35,6 +35,8 @@ class ProblemCode(StrEnum):
     STOPPING = auto()
     STUCK = auto()
     UNREACHABLE = auto()
+    UPDATES_STOPPED = auto()
+    UPDATES_WAITING = auto()
     VOLUME_FULL = auto()
     VOLUME_LIMITS = auto()
     VOLUME_LOW = auto()

@@ -26,6 +26,7 @@ from condor_mesos.provision import (
     software,
     storage,
 )
+from condor_mesos.provision.updates import packages, unit
 
 PROGRAMS: dict[str, Callable[[Software], None]] = {
     "the command": software.install_own,
@@ -196,7 +197,8 @@ def setup(role: Role, say: Say) -> None:
             with step("start HAProxy", say):
                 balancer.start_haproxy(document)
         install(needs(document), document.software, say)
-        for name, act in [("name the node", network.name_itself), *steps(document)]:
+        first, last = ("name the node", network.name_itself), ("set up system updates", unit.configure)
+        for name, act in [first, *steps(document), last]:
             with step(name, say):
                 act(document)
         if "master" in document.roles:  # Last, so that all else works even if this does not.
@@ -212,6 +214,9 @@ def build(say: Say) -> None:
         restarts.forbid()
         sealing.stop_upgrades()
         install(needs(document), document.software, say)
+        if document.automatic_updates:
+            with step("install the system's updates", say):
+                host.with_downloads(document.software, packages.install)
         for name, act in [
             ("set Docker's proxy", agent.route_pulls),
             ("start Docker", agent.start_docker),

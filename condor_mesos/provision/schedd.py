@@ -11,6 +11,7 @@ from condor_mesos.node.document import Document
 from condor_mesos.node.templating import render
 from condor_mesos.provision import disks, host, master, network, shares, software, storage, systemd, users
 from condor_mesos.provision.systemd import Service
+from condor_mesos.provision.updates.jobs import NO_STARTS
 from condor_mesos.provision.users import HOMES, KEYS, VOLUME
 from condor_mesos.settings.file import NODE_SETTINGS
 from condor_mesos.web import relay
@@ -83,7 +84,7 @@ def start_condor(document: Document) -> None:
     config += render(
         "condor_node.conf", release=program.parent.parent, spool=SPOOL, network=document.network, revoked=revoked
     )
-    config += f"\ninclude ifexist : {LEDGER / RULES}\n"
+    config += f"\ninclude ifexist : {LEDGER / RULES}\ninclude ifexist : {NO_STARTS}\n"
     file = host.write("/etc/condor/condor_config", config)
     patience = math.ceil(master.settings().job_lease / 4)
     service = {

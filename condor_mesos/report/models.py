@@ -8,6 +8,7 @@ from typing_extensions import TypedDict  # Before Python 3.12, pydantic cannot r
 
 from condor_mesos.planner.phases import VmPhase, WorkerPhase
 from condor_mesos.planner.reasons import Outlook
+from condor_mesos.planner.updates.records import Step
 
 
 class MachineState(StrEnum):
@@ -124,6 +125,24 @@ class Volume(TypedDict):
     summary: str
 
 
+class UpdatesState(StrEnum):
+    IDLE = "idle"
+    RUNNING = "running"
+    STOPPED = "stopped"
+
+
+class Updates(TypedDict):
+    """The present or last round of system updates."""
+
+    state: UpdatesState
+    node: Annotated[str | None, Field(description="Whose turn it is.")]
+    step: Step | None
+    done: tuple[str, ...]
+    left: tuple[str, ...]
+    ended_at: float | None
+    summary: str
+
+
 class Status(TypedDict):
     leader: Leader
     at: Annotated[float, Field(description="When the last pass ran.")]
@@ -140,6 +159,7 @@ class Status(TypedDict):
     problems: list[Problem]
     budget: Annotated[NotRequired[Budget], Field(description="If one is set, and the ledger has answered.")]
     volume: Annotated[NotRequired[Volume], Field(description="In a cluster, once the ledger has answered.")]
+    updates: Annotated[NotRequired[Updates], Field(description="In a cluster with automatic_updates.")]
 
 
 class Answer(TypedDict):

@@ -9,7 +9,7 @@ from condor_mesos.planner.phases import WorkerPhase
 from condor_mesos.planner.problems import Problem
 from condor_mesos.planner.problems import ProblemCode as Code
 from condor_mesos.planner.snapshot import VmNote
-from condor_mesos.report import budget, volume
+from condor_mesos.report import budget, updates, volume
 from condor_mesos.report.records import Report
 from condor_mesos.settings.units import count
 
@@ -26,6 +26,7 @@ def problems(report: Report) -> Iterator[Problem]:
     yield from of_credential(report)
     yield from of_accounts(report)
     yield from volume.problems(report)
+    yield from updates.problems(report)
 
 
 def of_services(report: Report) -> Iterator[Problem]:
@@ -87,7 +88,8 @@ def of_machines(report: Report) -> Iterator[Problem]:
             "If it is gone for good, say so with `condor-mesos drain NAME`",
         )
     drained = sum(one.jobs for one in report.plan.waiting if one.code == reasons.AgentDrained.code)
-    if drained and alive <= snapshot.levers.drained:
+    updating = report.updates.round.drained if report.updates and report.updates.round else ()
+    if drained and alive <= snapshot.levers.drained and not updating:
         message = f"Every machine is drained, and {count(drained, 'job')} cannot start. Run `condor-mesos undrain NAME`"
         yield Problem(Code.ALL_DRAINED, message)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from condor_mesos.condor.messages import Reading
 from condor_mesos.planner.actions import Plan
 from condor_mesos.planner.snapshot import Snapshot
+from condor_mesos.planner.updates.records import Decision
 from condor_mesos.settings import Settings
 
 SAMPLE_STEP = 60  # Seconds between all but the newest samples.
@@ -107,3 +108,5 @@ class Report:
     missing: Sequence[str] = ()  # Fixed agents that Mesos has listed before, and no longer does.
     volume: VolumeUse | None = None
     volume_at: float = 0  # When it was last measured.
+    updates: Decision | None = None  # None while automatic updates are off.
+    updates_untroubled_at: float = 0

@@ -5,7 +5,7 @@ from collections import Counter
 from condor_mesos.planner.actions import Waiting
 from condor_mesos.planner.resources import NOTHING, Resources
 from condor_mesos.planner.snapshot import Agent, Snapshot, Vm, VmNote, Worker
-from condor_mesos.report import budget, models, volume
+from condor_mesos.report import budget, models, updates, volume
 from condor_mesos.report.models import MachineState
 from condor_mesos.report.problems import problems
 from condor_mesos.report.records import Report
@@ -56,6 +56,8 @@ def describe(report: Report) -> models.Status:
         status["budget"] = figures
     if room := volume.describe(report):
         status["volume"] = room
+    if progress := updates.describe(report):
+        status["updates"] = progress
     return status
 
 

@@ -11,6 +11,7 @@ import structlog
 from condor_mesos import planner
 from condor_mesos.condor.messages import Question, Reading, Silence
 from condor_mesos.condor.tokens import Signer
+from condor_mesos.errors import UnknownNameError
 from condor_mesos.executor.policy import pack_reuse
 from condor_mesos.mesos.drivers import SchedulerCalls, says_removed
 from condor_mesos.mesos.subscription import Json
@@ -29,6 +30,7 @@ from condor_mesos.scheduler.accounting.accounts import Accounts
 from condor_mesos.scheduler.journal import STORED, Journal
 from condor_mesos.scheduler.meter import Meter
 from condor_mesos.scheduler.store.state import StoredState, new_framework_id
+from condor_mesos.scheduler.updates import Updates
 from condor_mesos.scheduler.vms.records import VmRecords
 from condor_mesos.scheduler.workers import retries, tasks
 from condor_mesos.scheduler.workers.logs import WorkerLogs
@@ -58,6 +60,7 @@ class Core:
         self.records = WorkerRecords(self.state.workers, self.journal, self._logs)
         self.vms = VmRecords(self.state, self.journal)
         self.accounts = Accounts(self.state, self.journal)
+        self.updates = Updates(self.state, self.journal)
         self._reviewed: Report | None = None
         self.agents: Sequence[Agent] | None = None
         self._reading = Reading(CondorView())
@@ -122,6 +125,8 @@ class Core:
                 self._logs.deliver(worker, packed)
             case events.SetupReported(name, fault):
                 self.vms.faults.hear(name, fault, now)
+            case events.NodeReported(name, report):
+                self.updates.hear(name, report, now)
             case events.Forgotten(name):
                 self.vms.handle(event)
                 self.records.bury(name, now)
@@ -159,10 +164,10 @@ class Core:
             self.records.missing_since.clear()
         elif self.agents is not None and not self._errors["agents"]:
             self.records.review(self.agents, now, self.settings.job_lease)
-        answers = [levers.pull(request, self.state, self.agents or ()) for request in requests]
+        answers = [self._answer(request, now) for request in requests]
         if claims.contested(view.shapes):
             self._contested_at = now
-        self._plan = planner.plan(self._snapshot(now), self.settings, now)
+        self._plan = planner.plan(snapshot := self._snapshot(now), self.settings, now)
         self._needed_at = {name: at for name, at in self._needed_at.items() if now - at < COLLECTOR_LAG}
         self._needed_at |= dict.fromkeys(self._plan.needed, now)
         launches = self._record(self._plan, now)
@@ -171,6 +176,7 @@ class Core:
         kills, questions = self._retries.due(self.records.workers, now) if self.driver else ([], None)
         self._forget_old_ads()
         levers.expect_machines(self.state, self.agents or (), self.settings.elastic_pools)
+        self.updates.follow(replace(snapshot, workers=tuple(self.records.workers.values())), self.settings, now)
         self._keep_accounts(zip(requests, answers, strict=True), now)
         disowned = self._reading.strangers.difference(self.records.workers)
         if not self._store.save(self.state) and (kills or requests or disowned - self._disowned):
@@ -190,13 +196,20 @@ class Core:
             self.accounts.follow(report, self._problems, now)
         return report
 
+    def _answer(self, request: events.Request, now: float) -> str | UnknownNameError:
+        if request.lever == "update-nodes":
+            return self.updates.start(self._snapshot(now), self.settings, now)
+        return levers.pull(request, self.state, self.agents or ())
+
     def _report(self, now: float) -> Report:
         errors = {source: error for source, error in (self._errors | self.accounts.errors(now)).items() if error}
         snapshot, state = self._snapshot(now), self.state
         past = state.failures, self.journal.entries, state.boots, state.endings
         missing = sorted(state.machines - {one.hostname for one in snapshot.agents}) if snapshot.agents_known else ()
         present = self.settings, snapshot, self._plan, self._reading, errors, bool(self.driver), now
-        return Report(*present, *past, missing, *self.accounts.volume)
+        return Report(
+            *present, *past, missing, *self.accounts.volume, self.updates.decision, self.updates.untroubled_at
+        )
 
     def _reuses_claims(self, now: float) -> bool:
         return now - self._contested_at > claims.CALM_SECONDS
@@ -234,7 +247,7 @@ class Core:
             condor=replace(self._reading.view, missing_since=dict(self.records.missing_since)),
             stalls=self._plan.stalls,
             backoffs=dict(self.records.backoffs),
-            levers=self.state.levers,
+            levers=self.updates.levers(),
             just_needed=frozenset(self._needed_at),
             cloud=self.vms.cloud(self.settings),
             agents_known=self.agents is not None and not self._errors["agents"],

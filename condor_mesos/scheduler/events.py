@@ -10,6 +10,7 @@ from condor_mesos.condor.messages import Reading, Silence
 from condor_mesos.mesos.drivers import SchedulerCalls
 from condor_mesos.mesos.subscription import Json
 from condor_mesos.planner.snapshot import Agent, AgentReport, Cloud
+from condor_mesos.planner.updates.records import NodeReport
 from condor_mesos.report.records import VolumeUse
 from condor_mesos.scheduler.accounting.rows import Delivery, Receipt
 from condor_mesos.settings import Pool, Settings
@@ -109,6 +110,14 @@ class SetupReported:
 
 
 @dataclass(frozen=True)
+class NodeReported:
+    """A standing node has said how it is, and what came of its last order about system updates."""
+
+    name: str
+    report: NodeReport
+
+
+@dataclass(frozen=True)
 class Forgotten:
     """Mesos and Consul have been told that this VM is gone."""
 
@@ -125,7 +134,7 @@ class Reloaded:
 class Request:
     """An operator pulls a lever. `answer` is set once the change is stored."""
 
-    lever: Literal["drain", "undrain", "pause", "pause-scale-down", "resume", "stop", "start"]
+    lever: Literal["drain", "undrain", "pause", "pause-scale-down", "resume", "stop", "start", "update-nodes"]
     name: str = ""
     answer: Future[str] = field(default_factory=Future)
 
@@ -175,6 +184,7 @@ VmEvent = VmsListed | VmsUnknown | Probed | Forgotten | Built
 Event = (
     VmEvent
     | SetupReported
+    | NodeReported
     | Subscribed
     | Disconnected
     | Refused

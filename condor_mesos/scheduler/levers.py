@@ -45,6 +45,8 @@ def pull(request: Request, state: StoredState, agents: Sequence[Agent]) -> str |
             return f"{name} gets no new worker, and its workers end after their jobs."
         case "undrain" if name in hosts:
             state.levers = replace(levers, drained=levers.drained - {name}, set_aside=levers.set_aside - {name})
+            if state.updates and name in state.updates.drained:
+                return f"{name} gets workers again once its system updates have ended well."
             return f"{name} gets workers again."
         case "undrain" if name in state.workers:
             return UnknownNameError(f"{name} is a worker, and one that retires cannot come back. Give an agent's name.")

@@ -145,7 +145,7 @@ class Settings(WorkerShape):
     max_machine_age: t.Duration = setting(30 * 86400.0, "An older VM finishes its jobs and is replaced.")
     build_images: bool = setting(True, "Make an image for each elastic pool, so that its VMs need not install at boot.")
     maintenance_window: t.Weekly | None = setting(
-        None, "When outdated VMs may begin to drain, in UTC. Unset, at any time.", "Sat,Sun 02:00-06:00"
+        None, "When VMs are renewed and nodes updated, in UTC. Unset, at any time.", "Sat,Sun 02:00-06:00"
     )
     backup_every: t.Duration | None = setting(None, "The time between snapshots of the data volume. Unset, none.", "1d")
     backups_to_keep: t.Limit = setting(7, "How many of the snapshots that backup_every has made are kept.")
@@ -224,6 +224,9 @@ class Settings(WorkerShape):
     cluster_name: t.Word = at_start("condor-mesos", "Names the framework, its ZooKeeper path and its containers.")
     cluster_document: t.AbsolutePath | None = at_start(
         None, "Where a master keeps what its stack tells it. Elastic pools need it.", "/etc/condor-mesos/node.json"
+    )
+    cluster_updates: dict[t.Word, t.Word] = setting(
+        {}, "The nodes but for the agents. A stack with automatic_updates sets it.", {"schedd": "10.0.0.4"}
     )
     vm_provider: Literal["heat", "nova"] = at_start(
         "heat", "What makes the elastic VMs. A stack uses Heat, and a cluster with no stack uses Nova directly."

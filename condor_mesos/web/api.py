@@ -12,12 +12,13 @@ import flask
 import prometheus_client
 import yaml
 from flask.typing import ResponseReturnValue
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from waitress.server import create_server
-from werkzeug.exceptions import HTTPException
+from werkzeug.exceptions import BadRequest, HTTPException
 
 from condor_mesos.errors import ExpiredLinkError, QuestionError, SettingsError, UnavailableError, UnknownNameError
 from condor_mesos.mesos.subscription import Json
+from condor_mesos.planner.updates.records import NodeReport
 from condor_mesos.report import models
 from condor_mesos.scheduler.events import Request
 from condor_mesos.scheduler.leadership.daemon import Daemon
@@ -27,6 +28,7 @@ from condor_mesos.web import accounts, explain, guards, metrics, pages
 MAX_BODY_BYTES = 4096
 MAX_HEADER_BYTES = 16384
 COMPRESS_FROM_BYTES = 8192
+NODE_REPORT = TypeAdapter(NodeReport)
 
 
 def create_app(daemon: Daemon) -> flask.Flask:
@@ -81,6 +83,14 @@ def open_routes(daemon: Daemon) -> flask.Blueprint:
     def report_built(name: str) -> ResponseReturnValue:
         daemon.hear_built(name, join_token(), flask.request.get_data().decode(errors="replace"))
         return {"message": "heard"}
+
+    @routes.post("/updates/<name>")
+    def report_node(name: str) -> ResponseReturnValue:
+        try:
+            report = NODE_REPORT.validate_json(flask.request.get_data())
+        except ValidationError:
+            raise BadRequest("the body is not a node's report; /api/v1/openapi.json has its form") from None
+        return daemon.hear_node(name, flask.request.remote_addr or "", join_token(), report)
 
     @routes.get("/document")
     def agents_document() -> ResponseReturnValue:
@@ -138,6 +148,10 @@ def api_routes(daemon: Daemon) -> flask.Blueprint:
     @routes.post("/start")
     def start() -> ResponseReturnValue:
         return {"message": daemon.request(Request("start"))}
+
+    @routes.post("/update-nodes")
+    def update_nodes() -> ResponseReturnValue:
+        return {"message": daemon.request(Request("update-nodes"))}
 
     return routes
 

@@ -189,6 +189,13 @@ paths:
     post: {operationId: stop, summary: End the workers after their jobs and then the elastic VMs, responses: *changing}
   /api/v1/start:
     post: {operationId: start, summary: Start jobs again after a stop, responses: *changing}
+  /api/v1/update-nodes:
+    post:
+      operationId: updateNodes
+      summary: Begin a round of system updates, or go on with one that has stopped
+      responses:
+        <<: *changing
+        "404": {$ref: "#/components/responses/Unknown"}
 
   /health:
     get:
@@ -252,6 +259,29 @@ paths:
       requestBody: {content: {text/plain: {schema: {type: string}}}}
       responses:
         "200": {description: The leader has heard it., content: {application/json: {schema: {type: object}}}}
+        "404": {$ref: "#/components/responses/Unknown"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /updates/{name}:
+    post:
+      operationId: reportNode
+      summary: A standing node says how it is, and gets its order about system updates
+      description: The balancers do not pass this on.
+      security: [{}, {nodeToken: []}]
+      parameters: [$ref: "#/components/parameters/Name"]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                fault: {type: string}
+                order: {type: string}
+                outcome: {enum: [done, more, failed, busy, blocked]}
+                detail: {type: string}
+      responses:
+        "200": {description: "Its `turn` and its `order`.", content: {application/json: {schema: {type: object}}}}
+        "400": {description: The body is no report., content: {application/json: {schema: {type: object}}}}
         "404": {$ref: "#/components/responses/Unknown"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /document:
@@ -345,6 +375,7 @@ components:
       description: marathon_username and marathon_password. With no password set, anyone may read and nobody change.
     link: {type: http, scheme: bearer, description: The token of a personal link.}
     agentToken: {type: apiKey, in: header, name: X-Auth-Token}
+    nodeToken: {type: http, scheme: bearer, description: The secret that the standing nodes share.}
     vmToken: {type: http, scheme: bearer, description: The token in a VM's user data.}
 
   parameters:

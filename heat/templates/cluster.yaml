@@ -31,8 +31,8 @@ parameter_groups:
                  ams_repo_repository_name, ams_repo_server_url, ams_repo_http_proxy, ams_repo_public_key_path,
                  ams_repo_public_key, ams_repo_public_key_url]
   - label: Software
-    parameters: [packages, mirror, proxy, pip_index_url, mesos_source, condor_source, consul_source, package_sources,
-                 package_url, cloud_auth_url, cloud_region, cloud_ca_certificate, update_id]
+    parameters: [packages, automatic_updates, mirror, proxy, pip_index_url, mesos_source, condor_source, consul_source,
+                 package_sources, package_url, cloud_auth_url, cloud_region, cloud_ca_certificate, update_id]
 
 parameters:
   ssh_key_name:
@@ -361,6 +361,10 @@ parameters:
     type: comma_delimited_list
     description: More packages of the image's distribution, for the schedd node and the default worker image.
     default: []
+  automatic_updates:
+    type: boolean
+    description: Whether the nodes install the system's updates and reboot, one at a time, within maintenance_window.
+    default: false
   mirror:
     type: string
     description: The URL of a mirror for every download of the nodes, which holds https://HOST/PATH as HOST/PATH.
@@ -439,6 +443,7 @@ conditions:
   shared_flavor: {equals: [{get_param: schedd_flavor}, ""]}
   generated_password: {equals: [{get_param: marathon_password}, ""]}
   zoned_volumes: {not: {equals: [{get_param: volume_zone}, ""]}}
+  updating: {get_param: automatic_updates}
   own_keystone: {not: {equals: [{get_param: cloud_auth_url}, ""]}}
   own_region: {not: {equals: [{get_param: cloud_region}, ""]}}
 
@@ -456,6 +461,7 @@ resources:
   signing_secret: *secret
   tls_secret: *secret
   api_secret: *secret
+  updates_secret: *secret
 
   # ---- Network
 
@@ -682,6 +688,7 @@ resources:
               region_name: {if: [own_region, {get_param: cloud_region}]}
         reports: {get_attr: [reports, signal]}
         admin_user: {get_param: admin_user}
+        automatic_updates: {get_param: automatic_updates}
         network:
           cidr: {get_attr: [addresses, value, cidr, 0]}
           schedd: &schedd_ip {get_attr: [addresses, value, schedd, 0]}
@@ -723,6 +730,7 @@ resources:
         consul_admin: {get_attr: [consul_admin_secret, value]}
         consul_member: {get_attr: [consul_member_secret, value]}
         signing: {get_attr: [signing_secret, value]}
+        updates: &updates_secret {if: [updating, {get_attr: [updates_secret, value]}]}
         tls_seed: {if: [compact, {get_attr: [tls_secret, value]}]}
         tls_certificate: {if: [compact, {get_param: tls_certificate}]}
       data_volume: &data_volume {if: [new_volume, {get_resource: data_volume}, {get_param: data_volume_id}]}
@@ -777,6 +785,7 @@ resources:
       secrets:
         agent: {get_attr: [agent_secret, value]}
         consul_member: {get_attr: [consul_member_secret, value]}
+        updates: *updates_secret
   schedd_document:
     <<: *document
     metadata:
@@ -787,6 +796,7 @@ resources:
       secrets:
         consul_member: {get_attr: [consul_member_secret, value]}
         signing: {get_attr: [signing_secret, value]}
+        updates: *updates_secret
         tls_seed: {if: [balanced, "", {get_attr: [tls_secret, value]}]}
         tls_certificate: {if: [balanced, "", {get_param: tls_certificate}]}
       settings: *schedd_settings
@@ -799,6 +809,7 @@ resources:
       <<: *common
       role: balancer
       secrets:
+        updates: *updates_secret
         tls_seed: {get_attr: [tls_secret, value]}
         tls_certificate: {get_param: tls_certificate}
 

@@ -16,10 +16,11 @@ from condor_mesos.condor.messages import OWNED
 from condor_mesos.condor.tokens import Signer
 from condor_mesos.errors import DeposedError, UnavailableError
 from condor_mesos.planner.problems import ProblemCode
+from condor_mesos.planner.updates.records import NodeReport
 from condor_mesos.report import accounts, budget, models, status, why
 from condor_mesos.report.logs import describe as describe_logs
 from condor_mesos.report.records import Report, Usage
-from condor_mesos.scheduler import events
+from condor_mesos.scheduler import events, updates
 from condor_mesos.scheduler.accounting.client import LedgerClient
 from condor_mesos.scheduler.events import Built, Request
 from condor_mesos.scheduler.leadership.reload import LiveSettings
@@ -200,6 +201,14 @@ class Daemon:
     def hear_built(self, name: str, token: str, fault: str) -> None:
         term, report = self._led()
         term.post(Built(name, admission.hear(report, name, token, fault).fault))
+
+    def hear_node(self, name: str, address: str, token: str, said: NodeReport) -> dict[str, object]:
+        """The answer is that of the last pass, so the order in it has been stored."""
+        term, report = self._led()
+        term.post(updates.authenticated(report.settings, name, address, token, said))
+        if (decision := report.updates) and decision.round and decision.round.node == name:
+            return {"turn": True, "order": decision.order if term.silence() < STUCK_AFTER else ""}
+        return {"turn": False, "order": ""}
 
     def request(self, request: Request) -> str:
         if not (term := self._term):

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from condor_mesos.errors import StateError
 from condor_mesos.planner.snapshot import Levers, VmMemory, Worker
+from condor_mesos.planner.updates.records import Round
 from condor_mesos.report.records import Ending, Entry, Failure, Sample, Usage
 from condor_mesos.scheduler.accounting.rows import Books, Rental
 from condor_mesos.scheduler.store.schema import RECORDS
@@ -36,6 +37,7 @@ TYPES: dict[str, TypeAdapter[Any]] = {
     "ads": TypeAdapter(str),
     "rentals": TypeAdapter(Rental),
     "books": TypeAdapter(Books),
+    "updates": TypeAdapter(Round),
     **ACCOUNTS,
 }
 

@@ -21,6 +21,8 @@ Sample = Annotated[tuple[int, int, int, int, float, float], first(6)]
 # An unreachable worker keeps its resources and counts as no supply, and Mesos is asked what has become of it.
 TaskState = Annotated[str, one_of("starting", "running", "unreachable", "orphaned", otherwise="unreachable")]
 Drain = Annotated[str, one_of("idle", "surplus", "outdated", "asked", otherwise="other")]
+# In the last step a node stays drained and gets no order.
+Step = Annotated[str, one_of("download", "drain", "install", "reboot", "verify", otherwise="verify")]
 
 
 class Levers(BaseModel):
@@ -128,6 +130,16 @@ class Books(BaseModel):
     opened_at: float = 0
 
 
+class Round(BaseModel):
+    began_at: float
+    ended_at: float | None = None
+    done: tuple[str, ...] = ()
+    node: str = ""
+    step: Step = "download"
+    since: float = 0
+    fault: str = ""
+
+
 # By the first part of a record's path.
 RECORDS: dict[str, TypeAdapter[Any]] = {
     "framework": TypeAdapter(str),
@@ -146,4 +158,5 @@ RECORDS: dict[str, TypeAdapter[Any]] = {
     "books": TypeAdapter(Books),
     "told": TypeAdapter(frozenset[str]),
     "machines": TypeAdapter(frozenset[str]),
+    "updates": TypeAdapter(Round),
 }

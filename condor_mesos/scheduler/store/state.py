@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from condor_mesos.planner.snapshot import Levers, VmMemory, Worker
+from condor_mesos.planner.updates.records import Round
 from condor_mesos.report.records import Ending, Entry, Failure, Sample, Usage
 from condor_mesos.scheduler.accounting.rows import Books, Rental
 
@@ -33,6 +34,7 @@ class StoredState:
     books: Books | None = None
     told: frozenset[str] = frozenset()  # What the operator has been told, and still holds.
     machines: frozenset[str] = frozenset()  # The fixed agents that are expected to be there.
+    updates: Round | None = None
 
     def records(self) -> dict[str, object]:
         """Each immutable value by its path."""
@@ -47,6 +49,7 @@ class StoredState:
             "books": self.books,
             "told": self.told,
             "machines": self.machines,
+            "updates": self.updates,
         }
         return {
             "framework": self.framework_id,
@@ -79,4 +82,5 @@ class StoredState:
             records.get("books"),
             records.get("told") or frozenset(),
             records.get("machines") or frozenset(),
+            records.get("updates"),
         )
