@@ -68,6 +68,7 @@ def off_nodes(module: str, *names: str) -> list[click.Command]:
         operate.undrain,
         operate.pause,
         operate.resume,
+        operate.update_nodes,
         *off_nodes("simulate", "simulate"),
         explain.completion,
     ],
