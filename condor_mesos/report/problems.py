@@ -88,7 +88,8 @@ def of_machines(report: Report) -> Iterator[Problem]:
             "If it is gone for good, say so with `condor-mesos drain NAME`",
         )
     drained = sum(one.jobs for one in report.plan.waiting if one.code == reasons.AgentDrained.code)
-    updating = report.updates.round.drained if report.updates and report.updates.round else ()
+    current = report.updates and report.updates.round
+    updating = current and any(one.hostname in current.drained for one in snapshot.agents)
     if drained and alive <= snapshot.levers.drained and not updating:
         message = f"Every machine is drained, and {count(drained, 'job')} cannot start. Run `condor-mesos undrain NAME`"
         yield Problem(Code.ALL_DRAINED, message)

@@ -9,7 +9,7 @@ from tests.harness import wait_for
 
 # Each job notes its own start in the shared home, so a start that the schedd has forgotten counts too.
 SCRIPT = '#!/bin/sh\necho "$1" >>"$HOME/stream.starts"; sleep 8\n'
-SUBMIT = "condor_submit -terse executable=stream.sh arguments={number} batch_name=stream -queue 1 /dev/null"
+SUBMIT = "echo queue | condor_submit -terse executable=stream.sh arguments={number} batch_name=stream"
 SECONDS_BETWEEN = 10
 
 

@@ -7,18 +7,19 @@ import pytest
 
 from tests.cluster import image
 from tests.cluster.rig.mirror import Mirror
+from tests.cluster.rig.plane.layout import ADDRESS
 from tests.cluster.site import BOOTED, output, refusal
 from tests.cluster.terraform import TerraformSite
 from tests.harness import wait_for
 from tests.long.stream import Stream
 
-PACKAGE = "zlib1g"  # Services on every node have it loaded, so only a reboot gives them the new one.
+PACKAGE = "libseccomp2"  # systemd has it loaded on every node, so only a reboot brings the new one.
 MASTERS, BALANCERS = ["master-0", "master-1", "master-2"], ["balancer-0", "balancer-1"]
 NODES = ["agent-0", *BALANCERS, *MASTERS, "schedd"]
 # It packs the installed files as the version $1, and offers that in a local repository. $2 is a service to break.
 OFFER = f"""
 rm -rf /srv/updates; mkdir -p /srv/updates/build/DEBIAN; cd /srv/updates
-dpkg --listfiles {PACKAGE} | grep 'libz\\.so' | xargs cp --parents --no-dereference --target-directory=build
+dpkg --listfiles {PACKAGE} | grep -F .so. | xargs cp --parents --no-dereference --target-directory=build
 if [ -n "$2" ]; then
     mkdir -p "build/usr/lib/systemd/system/$2.service.d"
     printf '[Service]\\nExecStartPre=/bin/false\\n' >"build/usr/lib/systemd/system/$2.service.d/bad.conf"
@@ -168,7 +169,7 @@ def test_a_highly_available_cluster_updates_itself_under_a_stream_of_jobs(story)
 
 @pytest.fixture
 def compact(cloud, tmp_path):
-    with Mirror(cloud.prebuilt.resolve().with_name(image.MIRROR), "203.0.113.1").serving() as mirror:
+    with Mirror(cloud.prebuilt.resolve().with_name(image.MIRROR), ADDRESS).serving() as mirror:
         site = TerraformSite(cloud, tmp_path)
         output(site.cli("init", ".", "--terraform", "--example=compact"))
         site.set(**BOOTED, automatic_updates=True, mirror=mirror.url, pools={"cpu": {"flavor": "m1.medium", "max": 1}})
