@@ -62,9 +62,10 @@ def gated(site, name, *commands):
     return job
 
 
-def finish(site, name, job):
+def finish(site, name):
+    """Its log counts the starts, since NumJobStarts misses one that is recent when the schedd stops."""
     output(site.ssh(f"touch {name}.open"))
-    assert (site.result(name), site.job(job, "NumJobStarts")) == ("through", "1")
+    assert (site.result(name), output(site.ssh(f"grep -c 'Job executing' {name}.log"))) == ("through", "1")
 
 
 @pytest.fixture
@@ -81,7 +82,8 @@ def updates_are_off_until_the_parameter_is_set(site, stream):
     for name in NODES:
         output(site.node(name).run("truncate", "--size=0", "/etc/apt/sources.list"))  # The nodes have no route out.
     offer(site, NODES, "1")
-    site.booted, site.long_job = boots(site), gated(site, "draining")
+    site.booted = boots(site)
+    gated(site, "draining")
     assert "set the parameter automatic_updates" in refusal(site.cli("update-nodes"))
     site.set(automatic_updates=True)
     output(site.deploy())
@@ -90,9 +92,10 @@ def updates_are_off_until_the_parameter_is_set(site, stream):
 def the_agent_is_drained_and_updated_only_after_its_job(site):
     status = wait_until(site, node="agent-0", step="drain")
     assert (status["machines"][0]["state"], version(site, "agent-0")) == ("draining", "")
-    finish(site, "draining", site.long_job)
+    finish(site, "draining")
     wait_until(site, 900, node="balancer-0")
-    site.long_job, site.local_job = gated(site, "long"), gated(site, "local", "universe = local")
+    gated(site, "long")
+    site.local_job = gated(site, "local", "universe = local")
 
 
 def the_leader_is_killed_half_way_and_its_successor_waits_for_it(site):
@@ -110,9 +113,9 @@ def the_leader_is_killed_half_way_and_its_successor_waits_for_it(site):
 def the_schedd_node_waits_for_a_job_that_would_be_lost_and_not_for_one_that_runs_on(site):
     wait_until(site, 1200, node="schedd", saying=f"would not outlive the schedd: {site.local_job}")
     assert boots(site, ["schedd"]).items() <= site.booted.items()
-    finish(site, "local", site.local_job)
+    finish(site, "local")
     wait_until(site, 1200, state="idle")
-    finish(site, "long", site.long_job)
+    finish(site, "long")
 
 
 def every_node_has_the_package_and_has_rebooted_with_the_leader_last(site):
@@ -187,9 +190,10 @@ def test_a_compact_cluster_of_terraforms_updates_its_one_node_under_a_running_jo
     name = builder[0]["name"]
     wait_for(lambda: name in site.servers() and site.servers()[name].status == "ACTIVE", 300, interval=2)
     wait_for(lambda: re.search("(?s)install the system's updates.*start Docker", site.node(name).console()), 300, 1)
-    job, before = gated(site, "long"), boots(site, ["schedd"])
+    gated(site, "long")
+    before = boots(site, ["schedd"])
     offer(site, ["schedd"], "1")
     output(site.cli("update-nodes"))
     wait_until(site, 900, state="idle")
     assert (version(site, "schedd"), boots(site, ["schedd"]) != before) == ("1", True)
-    finish(site, "long", job)
+    finish(site, "long")
