@@ -29,6 +29,8 @@ dpkg-deb --build build new.deb
 (dpkg-deb --field new.deb; echo Filename: ./new.deb; echo Size: $(stat --format=%s new.deb)
  echo SHA256: $(sha256sum <new.deb | cut -c-64)) >Packages
 echo 'deb [trusted=yes] file:/srv/updates ./' >/etc/apt/sources.list.d/test.list
+# The test image ranks every local repository below the distribution.
+printf 'Package: {PACKAGE}\\nPin: version /test/\\nPin-Priority: 500\\n' >/etc/apt/preferences.d/test
 """
 
 
