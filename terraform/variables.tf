@@ -709,14 +709,14 @@ variable "pip_index_url" {
 }
 
 variable "cloud_auth_url" {
-  description = "Keystone's address for the nodes. Blank, `deploy` gives that of your login, and Heat alone its own."
+  description = "Keystone's address for the nodes. If blank, `deploy` takes your login's. Without `deploy`, Heat chooses."
   type        = string
   default     = ""
   nullable    = false
 }
 
 variable "cloud_region" {
-  description = "The region for the nodes. Blank, `deploy` gives that of your login, and Heat alone its own."
+  description = "The region for the nodes. If blank, `deploy` takes your login's. Without `deploy`, Heat chooses."
   type        = string
   default     = ""
   nullable    = false

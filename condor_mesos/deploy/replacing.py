@@ -11,12 +11,14 @@ from condor_mesos.deploy.progress import POLL_SECONDS, Say
 from condor_mesos.deploy.request import Request
 from condor_mesos.errors import CondorMesosError, DeployError, UnavailableError
 from condor_mesos.planner.problems import ProblemCode
+from condor_mesos.planner.updates.records import Step
 from condor_mesos.settings.units import count, format_duration
 from condor_mesos.web.client import Client
 
 # A bad image shows first where it costs least.
 ORDER = ("agent", "balancer", "master", "schedd")
 UNWELL = (ProblemCode.STALE, ProblemCode.MESOS, ProblemCode.AGENTS, ProblemCode.STUCK)
+UPDATING = (Step.INSTALL, Step.REBOOT, Step.VERIFY)  # Another node may be down, or about to go down.
 WELL_WITHIN = 300
 
 Kind = TypeVar("Kind", bound=Request)
@@ -57,6 +59,8 @@ def once_well(client: Client, newest: str) -> Json:
             faults = [one["message"] for one in status["problems"] if one["code"] in UNWELL]
             present = [one["name"] for one in status["machines"] if one["state"] != "inactive"]
             faults += [f"{newest} has not joined Mesos"] * (newest.startswith("agent") and newest not in present)
+            if (updates := status.get("updates", {})).get("state") == "running" and updates["step"] in UPDATING:
+                faults.append(updates["summary"])
         except UnavailableError as error:
             faults = [str(error)]
         if not faults:

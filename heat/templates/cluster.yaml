@@ -411,11 +411,11 @@ parameters:
     default: ""
   cloud_auth_url:
     type: string
-    description: Keystone's address for the nodes. Blank, `deploy` gives that of your login, and Heat alone its own.
+    description: Keystone's address for the nodes. If blank, `deploy` takes your login's. Without `deploy`, Heat chooses.
     default: ""
   cloud_region:
     type: string
-    description: The region for the nodes. Blank, `deploy` gives that of your login, and Heat alone its own.
+    description: The region for the nodes. If blank, `deploy` takes your login's. Without `deploy`, Heat chooses.
     default: ""
   cloud_ca_certificate:
     type: string

@@ -65,6 +65,7 @@ class Cluster:
     def __init__(self, monkeypatch):
         self.cluster, self.left, self.calls, self.leader = self, set(EVERY_NODE), [], "master-1"
         self.workers, self.busy, self.problems, self.scale_down_paused = ["worker"], False, [], False
+        self.updates = {}
         monkeypatch.setattr(access, "api", lambda _: self)
         monkeypatch.setattr(replacing, "POLL_SECONDS", 0)
         monkeypatch.setattr(replacing, "WELL_WITHIN", 0)
@@ -82,6 +83,7 @@ class Cluster:
             "workers": [{"name": name} for name in self.workers],
             "problems": self.problems,
             "paused": False,
+            "updates": self.updates,
             "scale_down_paused": self.scale_down_paused,
         }
 
@@ -123,3 +125,10 @@ def test_no_node_follows_one_that_leaves_the_cluster_unwell(cluster):
     with pytest.raises(DeployError, match=r"no further node is replaced\. Mesos refuses us"):
         cluster.roll(lambda _: cluster.problems.append({"code": "mesos", "message": "Mesos refuses us"}))
     assert cluster.calls == ["agent-0"]
+
+
+def test_no_node_is_replaced_while_another_reboots_for_its_updates(cluster):
+    cluster.updates = {"state": "running", "step": "reboot", "summary": "master-2 reboots."}
+    with pytest.raises(DeployError, match="master-2 reboots"):
+        cluster.roll()
+    assert cluster.calls == []

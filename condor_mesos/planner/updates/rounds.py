@@ -54,6 +54,8 @@ def closed(nodes: Nodes, emptied: bool = False) -> str:
     window = nodes.settings.maintenance_window
     if nodes.snapshot.levers.paused:
         return "the pool is paused"
+    if nodes.snapshot.levers.stopping:
+        return "the cluster is being stopped"
     if window and not emptied and not parse_window(window).holds(nodes.now):
         return f"the maintenance window ({window}) is closed"
     return ""
