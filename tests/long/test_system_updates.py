@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from condor_mesos.provision.updates.jobs import NO_STARTS
 from tests.cluster import image
 from tests.cluster.rig.mirror import Mirror
 from tests.cluster.rig.plane.layout import ADDRESS
@@ -192,10 +193,14 @@ def test_a_compact_cluster_of_terraforms_updates_its_one_node_under_a_running_jo
     name = builder[0]["name"]
     wait_for(lambda: name in site.servers() and site.servers()[name].status == "ACTIVE", 300, interval=2)
     wait_for(lambda: re.search("(?s)install the system's updates.*start Docker", site.node(name).console()), 300, 1)
-    gated(site, "long")
-    before = boots(site, ["schedd"])
     offer(site, ["schedd"], "1")
+    before, node = boots(site, ["schedd"]), site.node("schedd")
+    gated(site, "long")
     output(site.cli("update-nodes"))
+    # The reboot waits until that job is a minute old. No other may start meanwhile, though the worker has room.
+    wait_for(lambda: node.run("test", "-e", NO_STARTS).returncode == 0, 120, interval=1)
+    site.submit("held_back", "date +%s")
     wait_until(site, 900, state="idle")
     assert (version(site, "schedd"), boots(site, ["schedd"]) != before) == ("1", True)
+    assert int(site.result("held_back")) >= int(output(site.ssh('date +%s --date="$(ps -o lstart= 1)"')))
     finish(site, "long")
