@@ -140,7 +140,8 @@ def read(directory: Path) -> tuple[dict[str, Any], dict[str, str]]:
         template["heat_template_version"] = str(template["heat_template_version"])
     except OSError as error:
         raise DeployError(
-            f"Cannot read {error.filename}: {error.strerror}. Name the folder that `condor-mesos init DIR` wrote."
+            f"Cannot read {error.filename}: {error.strerror}. Name the folder that `condor-mesos init DIR` wrote. "
+            "If that is lost, `condor-mesos export DIR` writes it anew."
         ) from None
     except (yaml.YAMLError, ValueError, TypeError, KeyError):
         raise DeployError(f"The templates in {directory} are damaged. `condor-mesos init` writes them anew.") from None

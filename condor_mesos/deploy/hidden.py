@@ -42,8 +42,13 @@ def without_secrets(values: Values, above: Place = ()) -> Values:
 def require_known(reset: Collection[str], before: Values) -> None:
     known = [".".join(place) for place, _ in secrets_in(before) if place != CREDENTIAL[1:]]
     if unknown := [name for name in reset if name not in known]:
-        advice = f"Choose one of: {', '.join(known)}." if known else "It has none, so leave --reset out."
-        raise DeployError(f"The cluster has no secret named {unknown[0]} to reset. {advice}")
+        advice = (
+            f"Choose one of: {', '.join(known)}." if known else "You have given it no secret, so leave --reset out."
+        )
+        raise DeployError(
+            f"The cluster has no secret named {unknown[0]} to reset. {advice} "
+            "Any other value goes back to its default when you take it out of the file."
+        )
 
 
 def keep(given: Values, before: Values, reset: Collection[str]) -> tuple[Values, list[str]]:

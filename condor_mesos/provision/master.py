@@ -26,6 +26,14 @@ from condor_mesos.settings import file as settings_file
 from condor_mesos.settings.file import NODE_SETTINGS
 
 SYSTEM_CAS = Path("/etc/ssl/certs/ca-certificates.crt")
+CONSUL_ID = Path("/var/lib/consul/node-id")
+
+
+def get(url: str, **options: Any) -> requests.Response:
+    """With no proxy, since it asks one of this node's own services."""
+    with requests.Session() as session:
+        session.trust_env = False
+        return session.get(url, timeout=5, **options)
 
 
 def write_settings(document: Document, values: dict[str, Any]) -> None:
@@ -91,6 +99,14 @@ def grant_tokens(document: Document) -> None:
     service = settings().consul_service
     systemd.wait("consul", granted, "Consul has no leader", consul.ConsulException)
 
+    def votes() -> bool:
+        """A server that joins gets its vote some seconds later. Until then, losing another master could end Consul."""
+        url = f"http://127.0.0.1:{ports.CONSUL_HTTP}/v1/operator/raft/configuration"
+        servers = get(url, headers={"X-Consul-Token": document.token("consul_admin", "admin")}).json()["Servers"]
+        return any(one["Voter"] and one["ID"] == CONSUL_ID.read_text().strip() for one in servers)
+
+    systemd.wait("consul", votes, "this master has no vote in Consul")
+
 
 def start_mesos(document: Document) -> None:
     own = settings()
@@ -112,9 +128,7 @@ def start_mesos(document: Document) -> None:
     def has_the_log() -> bool:
         """Until a new master has copied the others' log, it does not count towards their quorum."""
         url = f"http://{host.address(document)}:{ports.MESOS_MASTER}/metrics/snapshot"
-        with requests.Session() as session:
-            session.trust_env = False
-            return bool(session.get(url, auth=own.mesos_login, timeout=5).json()["registrar/log/recovered"])
+        return bool(get(url, auth=own.mesos_login).json()["registrar/log/recovered"])
 
     systemd.wait("mesos-master", has_the_log, "Mesos has not copied its log from the other masters", KeyError)
 
@@ -123,10 +137,8 @@ def start_scheduler(document: Document) -> None:
     """It reads its settings again by itself. Another release has another path, and so restarts it."""
     command = [software.program("condor-mesos").resolve(), "run", f"--config={NODE_SETTINGS}"]
     systemd.start(Service("condor-mesos", command))
-    with requests.Session() as session:
-        session.trust_env = False
-        health = f"http://{host.address(document)}:{ports.API}/health"
-        systemd.wait("condor-mesos", lambda: session.get(health, timeout=5).ok, "the scheduler is not healthy")
+    health = f"http://{host.address(document)}:{ports.API}/health"
+    systemd.wait("condor-mesos", lambda: get(health).ok, "the scheduler is not healthy")
 
 
 def reach_cloud(document: Document) -> None:

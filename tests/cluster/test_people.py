@@ -80,6 +80,9 @@ def two_users_jobs_edit_one_file_in_the_project_folder(site, people):
         site.submit("sign", f"umask 077; echo {name} >>/project/names; cat /project/names", **login)
         signed = site.result("sign", **login)
     assert signed.split() == output(site.ssh("cat /project/names")).split() == ["ada", "bob"]
+    spooled = "echo queue | condor_submit -spool executable=/bin/true log=/project/all.log batch_name=spooled 2>&1"
+    remove = "condor_rm -constraint 'JobBatchName == \"spooled\"'"
+    assert "erase what other jobs have written" in output(site.ssh(f"{spooled}; {remove}"))
 
 
 def a_user_asks_why_with_no_set_up(site, people, silent):

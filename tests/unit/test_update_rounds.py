@@ -182,14 +182,15 @@ def test_jobs_that_wait_for_the_only_agent_are_no_problem():
     assert ([one["code"] for one in cluster.leader.status()["waiting"]], cluster.problems()) == (["drained"], {})
 
 
-@pytest.mark.parametrize("lever", ["window", "pause"])
+@pytest.mark.parametrize("lever", ["window", "pause", "stop"])
 def test_no_other_node_reboots_outside_the_window_or_in_a_pause(lever):
     (cluster := Cluster(maintenance_window=OPEN)).until(node="master-1", step="install")
     cluster.tick()
-    cluster.change(maintenance_window=CLOSED) if lever == "window" else cluster.ask("pause")
+    cluster.change(maintenance_window=CLOSED) if lever == "window" else cluster.ask(lever)
     cluster.run(2000)
-    assert (cluster.took("reboot"), cluster.problems()) == (IN_ORDER[:4], {})
-    cluster.change(maintenance_window=OPEN) if lever == "window" else cluster.ask("resume")
+    assert (cluster.took("reboot"), cluster.problems().keys() - {"stopping"}) == (IN_ORDER[:4], set())
+    undo = {"pause": "resume", "stop": "start"}
+    cluster.change(maintenance_window=OPEN) if lever == "window" else cluster.ask(undo[lever])
     cluster.until(state="idle")
     assert cluster.took("reboot") == IN_ORDER
 
