@@ -144,12 +144,12 @@ def a_bad_image_stops_at_the_first_node(site):
     assert {name for name, server in site.server_ids().items() if server != before[name]} <= {"agent-0"}
 
 
-def a_new_image_goes_through_every_node_and_the_leader_last(site):
+def a_new_image_goes_through_every_node(site):
     before, image = site.server_ids(), site.another_image()
     site.set(server_image=image, master_flavor="m1.large", boot_timeout=600)
-    leader = site.status()["leader"]["name"]
     turns = re.findall(r"Replacing ([\w-]+)", output(site.deploy("--replace=agent-0")))
-    assert (sorted(["agent-0", *turns]), turns[-1]) == (sorted(before), leader)
+    # The lead can move whenever a master goes, so a unit test checks that whoever has it then goes last.
+    assert (sorted(["agent-0", *turns]), turns[:2]) == (sorted(before), ["balancer-0", "balancer-1"])
     servers = site.servers()
     assert {site.sdk.image.get_image(server.image.id).name for server in servers.values()} == {image}
     assert {servers[name].flavor.original_name for name in servers if name.startswith("master")} == {"m1.large"}
@@ -163,7 +163,7 @@ def test_a_highly_available_cluster_gets_a_new_image_under_a_stream_of_jobs(site
     site.set(number_of_masters=3, number_of_slaves=1, slave_flavor="m1.large", schedd_flavor="m1.small")
     output(site.deploy())
     (stream := Stream(site)).start()
-    story(a_bad_image_stops_at_the_first_node, a_new_image_goes_through_every_node_and_the_leader_last)
+    story(a_bad_image_stops_at_the_first_node, a_new_image_goes_through_every_node)
     stream.check_that_every_job_started_once()
 
 
