@@ -1,6 +1,10 @@
 import inspect
+import signal
 
 import pytest
+
+# A shell starts a background job with Ctrl-C ignored. The commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

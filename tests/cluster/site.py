@@ -68,10 +68,9 @@ class Site:
         return self.run(*CLI, *arguments, **options)
 
     def start(self, *arguments):
-        """A command whose output the test reads while it runs. It takes Ctrl-C even if the tests ignore that."""
+        """A command whose output the test reads while it runs."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        command = ["env", "--default-signal=INT", *CLI, *arguments]
-        return subprocess.Popen(command, env=self.environment, cwd=self.folder, text=True, **streams)
+        return subprocess.Popen([*CLI, *arguments], env=self.environment, cwd=self.folder, text=True, **streams)
 
     def openstack(self, *arguments):
         return output(self.run("openstack", *arguments))
