@@ -7,7 +7,7 @@ from ipaddress import IPv4Address
 import pytest
 
 from condor_mesos.deploy import folder, parameters
-from condor_mesos.deploy.package import without_prose
+from condor_mesos.deploy.package import compact
 from condor_mesos.node import certificate
 from tests import browser
 from tests.cluster.rig import horizon
@@ -121,9 +121,7 @@ def a_server_gets_the_bootstrap_program(cloud, site):
     with cloud.connect("admin") as admin:
         user_data = base64.b64decode(admin.compute.get_server(site.server_ids()["schedd"]).user_data).decode()
     files = {one["path"]: one["content"] for one in json.loads(user_data.removeprefix("#cloud-config"))["write_files"]}
-    assert (
-        files["/opt/condor-mesos/bootstrap.py"] == without_prose((site.folder / "bootstrap.py").read_bytes()).decode()
-    )
+    assert files["/opt/condor-mesos/bootstrap.py"] == compact((site.folder / "bootstrap.py").read_bytes()).decode()
 
 
 def status_finds_the_stacks_address(site):
