@@ -38,8 +38,11 @@ def ssh_command(node: str, stack: str, cloud: str | None, key: Path | None) -> l
 
 def on_schedd(stack: str, cloud: str | None, key: Path | None, *arguments: str) -> bytes:
     """The last line that our command prints there."""
+    from condor_mesos.deploy import shell
+
     remote = shlex.join(["sudo", "condor-mesos", *arguments])
-    result = subprocess.run([*ssh_command("schedd", stack, cloud, key), remote], stdout=subprocess.PIPE)
+    ssh = [*ssh_command("schedd", stack, cloud, key), *(f"-o{option}" for option in shell.TIME_LIMITS)]
+    result = subprocess.run([*ssh, remote], stdout=subprocess.PIPE)
     if result.returncode:
         raise DeployError("The schedd node did not do it; the cause is above. If ssh was refused, give --identity.")
     return result.stdout.splitlines()[-1]

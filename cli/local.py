@@ -31,7 +31,7 @@ class Mebibytes(click.IntRange):
 def size_option(name: str, kind: click.IntRange, text: str) -> click.Option:
     default = Size.model_fields[name.replace("-", "_")].default
     unit = "MIB" if isinstance(kind, Mebibytes) else "N"
-    return click.Option([f"--{name}"], type=kind, metavar=unit, help=f"{text} At first {default}.")
+    return click.Option([f"--{name}"], type=kind, metavar=unit, help=f"{text} A new pool has {default}.")
 
 
 def clean_up_on_signals() -> None:

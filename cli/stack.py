@@ -227,13 +227,13 @@ def deploy(
             raise DeployError(f"There is no stack named {stack} in which to replace a node. Check --stack.")
         say(f"{'Would create' if dry_run else 'Creating'} the stack {stack}.")
         if not dry_run:
-            welcome(deployment.create(request, credential, say))
+            welcome(deployment.create(request, credential, say), request)
         return
     update = deployment.Update(request, request.stack, replace, at_once=force)
     if followed and not (
         update.preview.changed or update.preview.disturbed or update.waiting or update.brings_new_code
     ):
-        welcome(request.stack)
+        welcome(request.stack, request)
         return
     lines = changes.summary(update.preview, request.kept_secrets, replacing.in_order(update.waiting))
     say("\n  ".join([f"The update of {stack}:", *lines]))
@@ -247,17 +247,19 @@ def deploy(
         update.drain(drain_timeout, say)
     update.apply(credential, say)
     replacing.roll(request, deployment.replace_one, drain_timeout, say)
-    welcome(request.stack)
+    welcome(request.stack, request)
     if update.renews_workers:
         say("Running agents need a few minutes for the change. Until then, a new job may get an old worker.")
     if update.brings_new_code:
         say("The stack has other code than before. `condor-mesos upgrade` puts it on the running nodes.")
 
 
-def welcome(stack: "Stack") -> None:
-    dashboard = stack.output("dashboard")
+def welcome(stack: "Stack", request: "Request | None" = None) -> None:
+    dashboard, state = stack.output("dashboard"), "The cluster is ready."
+    if request and request.values["pools"] and not request.masters_credential():
+        state = "The nodes are up, but can order no VM until `condor-mesos credential rotate` gives them a credential."
     click.echo(
-        f"The cluster is ready.\nLog in:     {stack.output('login')}\n"
+        f"{state}\nLog in:     {stack.output('login')}\n"
         f"Dashboard:  {dashboard['url']} (`openstack stack output show {stack.name} dashboard` gives its login)"
     )
 

@@ -82,7 +82,7 @@ def render(status: Json, trouble_first: bool = False) -> RenderableType:
         table("MACHINE POOL STATE WORKERS CORES MiB GPUS", machines),
         table("VM POOL STATE BECAUSE", vms),
         table("WORKER MACHINE STATE JOBS CORES MiB GPUS", workers),
-        table("WAITING AMONG BECAUSE", waiting_rows(status["waiting"])),
+        table("WAITING JOB_IDS BECAUSE", waiting_rows(status["waiting"])),
         table("PROBLEM", ([problem["message"]] for problem in status["problems"])),
     ]
     headline = Text(plain(f"Leader: {status['leader']['name']}. {summary(status)}{paused}"))

@@ -55,7 +55,7 @@ variable "marathon_username" {
 }
 
 variable "marathon_password" {
-  description = "Its password. Blank, one is generated."
+  description = "Its password. If blank, one is generated."
   type        = string
   default     = ""
   nullable    = false
@@ -63,7 +63,7 @@ variable "marathon_password" {
 }
 
 variable "tls_certificate" {
-  description = "The dashboard's certificate chain and then its key, as PEM. Blank, a self-signed one is made."
+  description = "The dashboard's certificate chain and then its key, as PEM. If blank, a self-signed one is made."
   type        = string
   default     = ""
   nullable    = false
@@ -71,7 +71,7 @@ variable "tls_certificate" {
 }
 
 variable "notify" {
-  description = "The URLs of a mail server, of chat webhooks, or of both, with spaces between. Blank, no message is sent."
+  description = "The URLs of a mail server, of chat webhooks, or of both, with spaces between. If blank, no message is sent."
   type        = string
   default     = ""
   nullable    = false
@@ -79,7 +79,7 @@ variable "notify" {
 }
 
 variable "network" {
-  description = "The name or id of a network. Blank, a private one is made, with a router to external_network."
+  description = "The name or id of a network. If blank, a private one is made, with a router to external_network."
   type        = string
   default     = ""
   nullable    = false
@@ -104,7 +104,7 @@ variable "network_cidr" {
 }
 
 variable "dns_nameservers" {
-  description = "The name servers of the private network, if one is made. Blank, the cloud's own."
+  description = "The name servers of the private network, if one is made. If blank, they are the cloud's own."
   type        = list(string)
   default     = []
   nullable    = false
@@ -193,7 +193,7 @@ variable "slave_flavor" {
 }
 
 variable "schedd_flavor" {
-  description = "The schedd node's flavor. Blank, slave_flavor."
+  description = "The schedd node's flavor. If blank, it is slave_flavor."
   type        = string
   default     = ""
   nullable    = false
@@ -222,7 +222,7 @@ variable "loadbalancer_flavor" {
 }
 
 variable "availability_zone" {
-  description = "The zone of every node. Blank, the cloud chooses."
+  description = "The zone of every node. If blank, the cloud chooses."
   type        = string
   default     = ""
   nullable    = false
@@ -299,7 +299,7 @@ variable "data_volume_id" {
 }
 
 variable "home_quota" {
-  description = "The most that each user's home holds, such as 20 GB. Blank, any."
+  description = "The most that each user's home holds, such as 20 GB. If blank, there is no limit."
   type        = string
   default     = ""
   nullable    = false
@@ -343,35 +343,35 @@ variable "scratch_volume_size" {
 }
 
 variable "volume_zone" {
-  description = "Cinder's zone for the data volume and scratch volumes. Blank, `deploy` takes availability_zone if Cinder has it."
+  description = "Cinder's zone for data and scratch volumes. If blank, `deploy` takes availability_zone if Cinder has it."
   type        = string
   default     = ""
   nullable    = false
 }
 
 variable "cpu_x_wn" {
-  description = "Cores of one worker. Blank, with ram_x_wn blank too, a worker fills its agent."
+  description = "Cores of one worker. If this and ram_x_wn are blank, a worker fills its agent."
   type        = string
   default     = ""
   nullable    = false
 }
 
 variable "ram_x_wn" {
-  description = "Memory of one worker, in MiB or with a unit. Blank, its share of the agent's."
+  description = "Memory of one worker, in MiB or with a unit. If blank, it gets its share of the agent's."
   type        = string
   default     = ""
   nullable    = false
 }
 
 variable "docker_cpu_x_wn" {
-  description = "Cores that Mesos reserves for a worker, which may be a fraction. Blank, cpu_x_wn."
+  description = "Cores that Mesos reserves for a worker, which may be a fraction. If blank, it is cpu_x_wn."
   type        = string
   default     = ""
   nullable    = false
 }
 
 variable "docker_ram_x_wn" {
-  description = "Memory that Mesos reserves for a worker. Blank, ram_x_wn."
+  description = "Memory that Mesos reserves for a worker. If blank, it is ram_x_wn."
   type        = string
   default     = ""
   nullable    = false
@@ -393,21 +393,21 @@ variable "number_of_wn_instances" {
 }
 
 variable "max_workers" {
-  description = "The most workers at one time. Blank, the setting's default."
+  description = "The most workers at one time. If blank, the setting of this name applies."
   type        = string
   default     = ""
   nullable    = false
 }
 
 variable "worker_idle_timeout" {
-  description = "A worker with no job for this long, such as 10m, retires. Blank, the setting's default."
+  description = "A worker with no job for this long, such as 10m, retires. If blank, the setting of this name applies."
   type        = string
   default     = ""
   nullable    = false
 }
 
 variable "job_lease" {
-  description = "How long a job outlives a silent schedd or agent. Blank, the setting's default."
+  description = "How long a job outlives a silent schedd or agent. If blank, the setting of this name applies."
   type        = string
   default     = ""
   nullable    = false
@@ -459,35 +459,35 @@ variable "container_jobs" {
 }
 
 variable "default_memory" {
-  description = "Memory for each core of a job that asks for none, such as 2 GB. Blank, a core's share of a worker."
+  description = "Memory for each core of a job that asks for none, such as 2 GB. If blank, it is a core's share of a worker."
   type        = string
   default     = ""
   nullable    = false
 }
 
 variable "max_cores_per_user" {
-  description = "The most cores that one user's jobs hold. Blank, any."
+  description = "The most cores that one user's jobs hold. If blank, there is no limit."
   type        = string
   default     = ""
   nullable    = false
 }
 
 variable "max_job_runtime" {
-  description = "A job that runs for longer, such as 3d, is held. Blank, none is."
+  description = "A job that runs for longer, such as 3d, is held. If blank, there is no limit."
   type        = string
   default     = ""
   nullable    = false
 }
 
 variable "object_storage" {
-  description = "The S3 endpoint for jobs' s3:// URLs, such as https://s3.example.org. Blank, there is none."
+  description = "The S3 endpoint for jobs' s3:// URLs, such as https://s3.example.org. If blank, such URLs do not work."
   type        = string
   default     = ""
   nullable    = false
 }
 
 variable "object_storage_region" {
-  description = "The region for which requests to it are signed. Blank, us-east-1."
+  description = "The region for which requests to it are signed. If blank, it is us-east-1."
   type        = string
   default     = ""
   nullable    = false
@@ -548,7 +548,7 @@ variable "cvmfs_repositories" {
 }
 
 variable "ams_default_squid" {
-  description = "The host of an outside squid. Blank, clients fetch directly."
+  description = "The host of an outside squid. If blank, clients fetch directly."
   type        = string
   default     = ""
   nullable    = false
@@ -583,14 +583,14 @@ variable "ams_repo_server_url" {
 }
 
 variable "ams_repo_http_proxy" {
-  description = "Its CVMFS_HTTP_PROXY. Blank, that of the other repositories."
+  description = "Its CVMFS_HTTP_PROXY. If blank, it is that of the other repositories."
   type        = string
   default     = ""
   nullable    = false
 }
 
 variable "ams_repo_public_key_path" {
-  description = "Where its key is written, below /etc/cvmfs. Blank, /etc/cvmfs/keys/NAME.pub."
+  description = "Where its key is written, below /etc/cvmfs. If blank, it is /etc/cvmfs/keys/NAME.pub."
   type        = string
   default     = ""
   nullable    = false
@@ -723,7 +723,7 @@ variable "cloud_region" {
 }
 
 variable "cloud_ca_certificate" {
-  description = "The CA of the cloud's own API as PEM, if the image does not trust it. Blank, `deploy` gives that of your login."
+  description = "The CA of the cloud's own API as PEM, if the image does not trust it. If blank, `deploy` takes your login's."
   type        = string
   default     = ""
   nullable    = false

@@ -13,6 +13,7 @@ from condor_mesos.deploy.choices import NETWORK_PARTS, bound_zones
 from condor_mesos.deploy.request import Request
 from condor_mesos.deploy.terraform.cluster import Cluster
 from condor_mesos.errors import CloudError, SettingsError
+from condor_mesos.node.storage import Storage
 from condor_mesos.settings import Settings
 from condor_mesos.settings.file import PREFIX
 
@@ -167,6 +168,9 @@ class Checks:
             yield "allowed_cidrs lets every address reach ssh, remote submit and the dashboard."
         if not values["number_of_slaves"] and not settings.elastic_pools:
             yield "No job can run: number_of_slaves is 0, and no pool has a flavor."
+        quota, volume = Storage.model_validate(values).home_quota or 0, values["data_volume_size"]
+        if quota >= volume * 1024 and not values["data_volume_id"]:
+            yield f"home_quota is no less than the whole data volume of {volume} GB, so one user can still fill that."
         parameter, least, node = "master_flavor", SMALLEST_MASTER, "master"
         if values.get("compact"):
             parameter, least, node = [*needs.fixed(values)][-1].parameter, SMALLEST_COMPACT, "compact node"

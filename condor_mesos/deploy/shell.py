@@ -14,7 +14,8 @@ from condor_mesos.deploy import access
 from condor_mesos.errors import DeployError
 from condor_mesos.node.document import Document
 
-UNATTENDED = ("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5", "ControlPath=none")
+TIME_LIMITS = ("ConnectTimeout=10", "ServerAliveInterval=5")  # Without them, ssh waits for a hung node without end.
+UNATTENDED = ("BatchMode=yes", "ControlPath=none", *TIME_LIMITS)
 
 
 def known_hosts() -> Path:

@@ -47,8 +47,8 @@ def of_services(report: Report) -> Iterator[Problem]:
     elif not (snapshot.agents or report.settings.elastic_pools):
         yield Problem(Code.NO_AGENTS, "Mesos has no agent, so no worker can start")
     elif missing := report.plan.missing_standing:
-        message = f"number_of_wn_instances is {missing} short: no agent has room. Check cpu_x_wn and ram_x_wn"
-        yield Problem(Code.MINIMUM, message)
+        message = f"No agent has room for {missing} of the workers that number_of_wn_instances asks for"
+        yield Problem(Code.MINIMUM, f"{message}. Check cpu_x_wn and ram_x_wn")
 
 
 def of_agents(report: Report) -> Iterator[Problem]:

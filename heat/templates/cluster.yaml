@@ -59,23 +59,23 @@ parameters:
     constraints: [{allowed_pattern: "([A-Za-z0-9][A-Za-z0-9_.-]*)?", description: "Use letters, digits, ., _ and -."}]
   marathon_password:
     type: string
-    description: Its password. Blank, one is generated.
+    description: Its password. If blank, one is generated.
     default: ""
     hidden: true
   tls_certificate:
     type: string
-    description: The dashboard's certificate chain and then its key, as PEM. Blank, a self-signed one is made.
+    description: The dashboard's certificate chain and then its key, as PEM. If blank, a self-signed one is made.
     default: ""
     hidden: true
   notify:
     type: string
-    description: The URLs of a mail server, of chat webhooks, or of both, with spaces between. Blank, no message is sent.
+    description: The URLs of a mail server, of chat webhooks, or of both, with spaces between. If blank, no message is sent.
     default: ""
     hidden: true
 
   network:
     type: string
-    description: The name or id of a network. Blank, a private one is made, with a router to external_network.
+    description: The name or id of a network. If blank, a private one is made, with a router to external_network.
     default: ""
     tags: [fixed]
   subnet:
@@ -91,7 +91,7 @@ parameters:
     constraints: [custom_constraint: net_cidr]
   dns_nameservers:
     type: comma_delimited_list
-    description: The name servers of the private network, if one is made. Blank, the cloud's own.
+    description: The name servers of the private network, if one is made. If blank, they are the cloud's own.
     default: []
   external_network:
     type: string
@@ -137,7 +137,7 @@ parameters:
     default: m1.small
   schedd_flavor:
     type: string
-    description: The schedd node's flavor. Blank, slave_flavor.
+    description: The schedd node's flavor. If blank, it is slave_flavor.
     default: ""
   number_of_loadbalancers:
     type: number
@@ -151,7 +151,7 @@ parameters:
     default: m1.small
   availability_zone:
     type: string
-    description: The zone of every node. Blank, the cloud chooses.
+    description: The zone of every node. If blank, the cloud chooses.
     default: ""
   availability_zones:
     type: comma_delimited_list
@@ -188,7 +188,7 @@ parameters:
     constraints: [{allowed_pattern: "([0-9a-f-]{36})?", description: "Give the volume's id, not its name."}]
   home_quota:
     type: string
-    description: The most that each user's home holds, such as 20 GB. Blank, any.
+    description: The most that each user's home holds, such as 20 GB. If blank, there is no limit.
     default: ""
   project_folder:
     type: boolean
@@ -206,26 +206,26 @@ parameters:
     constraints: [range: {min: 0, max: 1000000}]
   volume_zone:
     type: string
-    description: Cinder's zone for the data volume and scratch volumes. Blank, `deploy` takes availability_zone if Cinder has it.
+    description: Cinder's zone for data and scratch volumes. If blank, `deploy` takes availability_zone if Cinder has it.
     default: ""
     tags: [fixed]
     immutable: true  # Heat would replace the data volume.
 
   cpu_x_wn:
     type: string
-    description: Cores of one worker. Blank, with ram_x_wn blank too, a worker fills its agent.
+    description: Cores of one worker. If this and ram_x_wn are blank, a worker fills its agent.
     default: ""
   ram_x_wn:
     type: string
-    description: Memory of one worker, in MiB or with a unit. Blank, its share of the agent's.
+    description: Memory of one worker, in MiB or with a unit. If blank, it gets its share of the agent's.
     default: ""
   docker_cpu_x_wn:
     type: string
-    description: Cores that Mesos reserves for a worker, which may be a fraction. Blank, cpu_x_wn.
+    description: Cores that Mesos reserves for a worker, which may be a fraction. If blank, it is cpu_x_wn.
     default: ""
   docker_ram_x_wn:
     type: string
-    description: Memory that Mesos reserves for a worker. Blank, ram_x_wn.
+    description: Memory that Mesos reserves for a worker. If blank, it is ram_x_wn.
     default: ""
   number_of_wn_instances:
     type: number
@@ -234,15 +234,15 @@ parameters:
     constraints: [range: {min: 0, max: 1000000}]
   max_workers:
     type: string
-    description: The most workers at one time. Blank, the setting's default.
+    description: The most workers at one time. If blank, the setting of this name applies.
     default: ""
   worker_idle_timeout:
     type: string
-    description: A worker with no job for this long, such as 10m, retires. Blank, the setting's default.
+    description: A worker with no job for this long, such as 10m, retires. If blank, the setting of this name applies.
     default: ""
   job_lease:
     type: string
-    description: How long a job outlives a silent schedd or agent. Blank, the setting's default.
+    description: How long a job outlives a silent schedd or agent. If blank, the setting of this name applies.
     default: ""
   worker_image:
     type: string
@@ -271,23 +271,23 @@ parameters:
     default: false
   default_memory:
     type: string
-    description: Memory for each core of a job that asks for none, such as 2 GB. Blank, a core's share of a worker.
+    description: Memory for each core of a job that asks for none, such as 2 GB. If blank, it is a core's share of a worker.
     default: ""
   max_cores_per_user:
     type: string
-    description: The most cores that one user's jobs hold. Blank, any.
+    description: The most cores that one user's jobs hold. If blank, there is no limit.
     default: ""
   max_job_runtime:
     type: string
-    description: A job that runs for longer, such as 3d, is held. Blank, none is.
+    description: A job that runs for longer, such as 3d, is held. If blank, there is no limit.
     default: ""
   object_storage:
     type: string
-    description: The S3 endpoint for jobs' s3:// URLs, such as https://s3.example.org. Blank, there is none.
+    description: The S3 endpoint for jobs' s3:// URLs, such as https://s3.example.org. If blank, such URLs do not work.
     default: ""
   object_storage_region:
     type: string
-    description: The region for which requests to it are signed. Blank, us-east-1.
+    description: The region for which requests to it are signed. If blank, it is us-east-1.
     default: ""
   object_storage_ca_certificate:
     type: string
@@ -322,7 +322,7 @@ parameters:
     default: [ams.cern.ch, sft.cern.ch]
   ams_default_squid:
     type: string
-    description: The host of an outside squid. Blank, clients fetch directly.
+    description: The host of an outside squid. If blank, clients fetch directly.
     default: ""
   ams_default_squid_port:
     type: string
@@ -342,11 +342,11 @@ parameters:
     default: ""
   ams_repo_http_proxy:
     type: string
-    description: Its CVMFS_HTTP_PROXY. Blank, that of the other repositories.
+    description: Its CVMFS_HTTP_PROXY. If blank, it is that of the other repositories.
     default: ""
   ams_repo_public_key_path:
     type: string
-    description: Where its key is written, below /etc/cvmfs. Blank, /etc/cvmfs/keys/NAME.pub.
+    description: Where its key is written, below /etc/cvmfs. If blank, it is /etc/cvmfs/keys/NAME.pub.
     default: ""
   ams_repo_public_key:
     type: string
@@ -419,7 +419,7 @@ parameters:
     default: ""
   cloud_ca_certificate:
     type: string
-    description: The CA of the cloud's own API as PEM, if the image does not trust it. Blank, `deploy` gives that of your login.
+    description: The CA of the cloud's own API as PEM, if the image does not trust it. If blank, `deploy` takes your login's.
     default: ""
     tags: [fixed]
   update_id:

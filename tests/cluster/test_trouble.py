@@ -53,6 +53,7 @@ def test_check_names_every_problem_before_anything_is_created(site, small_quota)
         slave_flavor="diskless",
         availability_zone="moon",
         pools={"big": {"flavor": "m1.large", "max": 30}},
+        home_quota="200 GB",
     )
     found = json.loads(site.cli("check", "--json", env=login).stdout)
     expected = (
@@ -68,6 +69,7 @@ def test_check_names_every_problem_before_anything_is_created(site, small_quota)
     assert [problem[: len(start)] for problem, start in zip(found["problems"], expected, strict=True)] == list(expected)
     for shortage in ("136 cores, and the quota leaves 20 of 20", "41 ports"):
         assert f"With its pools at their max, the cluster needs {shortage}" in " ".join(found["warnings"])
+    assert "no less than the whole data volume of 50 GB" in " ".join(found["warnings"])
     assert "Nothing was changed" in refusal(site.cli("deploy"))
     assert (site.stack(), site.inventory(), site.credentials()) == (
         None,

@@ -220,6 +220,15 @@ def test_a_mounts_key_goes_with_the_mount_and_a_credentials_secret_with_its_id(c
     assert cloud.values["application_credential_secret"] == ""
 
 
+def test_pools_with_no_credential_are_not_called_ready(cloud):
+    cloud.values |= dict.fromkeys(CREDENTIAL, "")
+    pools = {"cpu": {"flavor": "small", "max": 2}}
+    assert "is ready" in cloud.deploy("--no-credential")
+    said = cloud.deploy("--no-credential", pools=pools)
+    assert "can order no VM" in said and "is ready" not in said
+    assert "is ready" in cloud.deploy(pools=pools)
+
+
 def test_only_a_secret_that_the_stack_has_can_be_reset(cloud):
     cloud.values |= {"notify": "hush"}
     result = cloud.run("deploy", "--reset=password")
