@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import signal
 
 import pytest
@@ -13,7 +12,6 @@ from condor_mesos.deploy.request import Request
 from tests.cluster.site import BLANK, BOOTED, SMALLEST, Site, output, refusal
 from tests.cluster.terraform import TerraformSite
 from tests.harness import wait_for
-from tests.long.stream import Stream
 
 POOLS = {"cpu": {"flavor": "m1.medium", "max": 1, "image": "prebuilt"}}
 SETTINGS = {"build_images": False, "machine_idle_timeout": "1h"}
@@ -134,37 +132,6 @@ def test_a_compact_node_gets_a_new_image_and_keeps_all_that_users_hold(site, sto
     site.set(pools=POOLS, settings=SETTINGS, cvmfs_repositories=[])
     output(site.deploy())
     story(a_new_image_keeps_the_state_the_queue_and_the_keys, an_exported_folder_has_no_secret_and_changes_nothing)
-
-
-def a_bad_image_stops_at_the_first_node(site):
-    """The stock image has none of our software, and the test cloud has no route to any."""
-    before = site.server_ids()
-    site.set(server_image="stock", boot_timeout=150)
-    assert "The replacement stopped at agent-0" in refusal(site.deploy())
-    assert {name for name, server in site.server_ids().items() if server != before[name]} <= {"agent-0"}
-
-
-def a_new_image_goes_through_every_node(site):
-    before, image = site.server_ids(), site.another_image()
-    site.set(server_image=image, master_flavor="m1.large", boot_timeout=600)
-    turns = re.findall(r"Replacing ([\w-]+)", output(site.deploy("--replace=agent-0")))
-    # The lead can move whenever a master goes, so a unit test checks that whoever has it then goes last.
-    assert (sorted(["agent-0", *turns]), turns[:2]) == (sorted(before), ["balancer-0", "balancer-1"])
-    servers = site.servers()
-    assert {site.sdk.image.get_image(server.image.id).name for server in servers.values()} == {image}
-    assert {servers[name].flavor.original_name for name in servers if name.startswith("master")} == {"m1.large"}
-    assert "No parameter changes\n  No server stops" in output(site.cli("deploy", "--dry-run"))
-
-
-@pytest.mark.timeout(3600)
-@pytest.mark.parametrize("site", [Site], indirect=True)
-def test_a_highly_available_cluster_gets_a_new_image_under_a_stream_of_jobs(site, story):
-    site.set(**BOOTED, external_network="ext-net", cvmfs_repositories=[], data_volume_size=1)
-    site.set(number_of_masters=3, number_of_slaves=1, slave_flavor="m1.large", schedd_flavor="m1.small")
-    output(site.deploy())
-    (stream := Stream(site)).start()
-    story(a_bad_image_stops_at_the_first_node, a_new_image_goes_through_every_node)
-    stream.check_that_every_job_started_once()
 
 
 @pytest.mark.timeout(1200)

@@ -1,4 +1,7 @@
-"""Automatic updates of booted clusters, with a real system package in versions that the test makes."""
+"""Automatic updates of booted clusters, with a real system package in versions that the test makes.
+
+The highly available cluster then gets a new image too, so that one stream of jobs goes through both.
+"""
 
 import json
 import re
@@ -155,12 +158,32 @@ def a_mended_package_and_the_operators_word_let_the_round_end(site):
     assert not [one for one in status["problems"] if one["code"].startswith("updates")]
 
 
+def a_bad_image_stops_at_the_first_node(site):
+    """The stock image has none of our software, and the test cloud has no route to any."""
+    before = site.server_ids()
+    site.set(server_image="stock", boot_timeout=150)
+    assert "The replacement stopped at agent-0" in refusal(site.deploy())
+    assert {name for name, server in site.server_ids().items() if server != before[name]} <= {"agent-0"}
+
+
+def a_new_image_goes_through_every_node(site):
+    before, image = site.server_ids(), site.another_image()
+    site.set(server_image=image, master_flavor="m1.large", boot_timeout=600)
+    turns = re.findall(r"Replacing ([\w-]+)", output(site.deploy("--replace=agent-0")))
+    # The lead can move whenever a master goes, so a unit test checks that whoever has it then goes last.
+    assert (sorted(["agent-0", *turns]), turns[:2]) == (sorted(before), ["balancer-0", "balancer-1"])
+    servers = site.servers()
+    assert {site.sdk.image.get_image(server.image.id).name for server in servers.values()} == {image}
+    assert {servers[name].flavor.original_name for name in servers if name.startswith("master")} == {"m1.large"}
+    assert "No parameter changes\n  No server stops" in output(site.cli("deploy", "--dry-run"))
+
+
 def every_job_has_started_once(stream):
     stream.check_that_every_job_started_once()
 
 
 @pytest.mark.timeout(5400)
-def test_a_highly_available_cluster_updates_itself_under_a_stream_of_jobs(story):
+def test_a_highly_available_cluster_updates_itself_and_gets_a_new_image_under_a_stream_of_jobs(story):
     story(
         updates_are_off_until_the_parameter_is_set,
         the_agent_is_drained_and_updated_only_after_its_job,
@@ -169,6 +192,8 @@ def test_a_highly_available_cluster_updates_itself_under_a_stream_of_jobs(story)
         every_node_has_the_package_and_has_rebooted_with_the_leader_last,
         a_bad_update_stops_at_the_first_node,
         a_mended_package_and_the_operators_word_let_the_round_end,
+        a_bad_image_stops_at_the_first_node,
+        a_new_image_goes_through_every_node,
         every_job_has_started_once,
     )
 
