@@ -121,7 +121,8 @@ def print_submit(submit: Json) -> None:
         asked, used = (submit[name][key] for key in ("asked", "used"))
         figure = f"{{:,.0f}} {unit}".format if unit else "{:,.3g}".format
         share = f"{used / asked:.0%}" if used is not None and asked >= 1 else ""
-        return [name.title(), figure(asked), "not measured" if used is None else figure(used), share]
+        most = "not measured" if used is None else figure(used)
+        return [name.title(), figure(asked) if asked >= 1 else "none", most, share]
 
     what = f"{submit['name']} of {submit['user']}, {submit['program']}"
     click.echo(view.plain(f"{what}: {count(submit['jobs'], 'job')} in {count(submit['runs'], 'run')}"))

@@ -96,7 +96,7 @@ def exec_(directory: Path, command: tuple[str, ...]) -> None:
     pool = Pool.open(directory)
     environment = pool.user_environment()
     if not processes.pid_file(pool, "condor-master").exists():
-        raise LocalPoolError(f"The pool in {directory} is down. Start it with `condor-mesos local up`.")
+        raise LocalPoolError(f"That pool is down. Start it with `condor-mesos local up --dir {directory}`.")
     if not shutil.which(command[0], path=environment["PATH"]):
         raise LocalPoolError(f"There is no program {command[0]!r} on the pool's PATH. Check its name.")
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

@@ -31,7 +31,7 @@ ROWS = {
     "peak_workers": ("Most workers", "{:,}"),
     "jobs_without_pool": ("Jobs that no pool could run", "{:,}"),
     "jobs_over_budget": ("Jobs that a budget kept out", "{:,}"),
-    "jobs_skipped": ("Jobs with no run time on a worker", "{:,}"),
+    "jobs_skipped": ("Jobs left out, with under 1 s on a worker", "{:,}"),
 }
 SWEEP_COLUMNS = "mean_wait_seconds", "p95_wait_seconds", "waste", "cost", "boots"
 

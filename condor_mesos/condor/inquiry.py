@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import classad2
@@ -19,6 +20,8 @@ from condor_mesos.planner.vms.pools import NEW_HOST
 
 STATES = {1: "idle", 2: "running", 3: "removed", 4: "finished", 5: "held", 6: "running", 7: "suspended"}
 FATE = ["JobStatus", "HoldReason", "HoldReasonCode", "RemoveReason", "ExitBySignal", "ExitCode", "ExitSignal"]
+FATE += ["HoldReasonSubCode", "MemoryProvisioned"]
+DAG = "DAG_NodesTotal"  # DAGMan writes it into its own job.
 RECONNECTING = "JobCurrentReconnectAttempt"
 GROWTH = ["NumHoldsByReason", "TimesOutgrown", "MayGrow", "RequestMemory"]
 MAX_GROUPS, MAX_HISTORY, MAX_TEXT, MAX_VALUES = 100, 1000, 1000, 5
@@ -44,6 +47,8 @@ class Inquirer:
         """With no job, the held ones."""
         if job and not job.startswith(OWNED):
             ads = self._ads(job)
+            if any(DAG in ad for ad in ads):
+                ads += self._grouped_fates(of_dag(job))
             groups = self._groups() if any(holds(IDLE, ad, ClassAd()) for ad in ads) else {}
             found = [describe(ad, shape_of(ad, groups)) for ad in ads] or self._history(job)
             keys = [one.shape for one in found]
@@ -59,8 +64,12 @@ class Inquirer:
     def _ads(self, job: str) -> list[ClassAd]:
         if "." in job:
             return list(self._schedd.query(constraint(job)))
-        attributes = [*self._projection, "ClusterId", *FATE, *GROWTH, RECONNECTING]
-        return self._grouped(constraint(job), attributes)[:MAX_GROUPS]
+        return self._grouped_fates(constraint(job))
+
+    def _grouped_fates(self, constraint: str) -> list[ClassAd]:
+        """The schedd applies the constraint to each group too, so a group needs the attributes that it reads."""
+        attributes = [*self._projection, "ClusterId", "DAGManJobId", *FATE, *GROWTH, RECONNECTING, DAG]
+        return self._grouped(constraint, attributes)[:MAX_GROUPS]
 
     def _held(self, owner: str) -> list[ClassAd]:
         whose = f" && Owner =?= {classad2.quote(owner)}" if owner else ""
@@ -77,14 +86,17 @@ class Inquirer:
         return {identify(group)[0]: group for group in self._grouped(IDLE, self._projection)}
 
     def _history(self, job: str) -> list[Jobs]:
-        projection = ["ClusterId", "ProcId", *FATE, *GROWTH]
+        """With a DAG that has failed come those of its jobs that did."""
+        projection = ["ClusterId", "ProcId", *FATE, *GROWTH, DAG, "DAGNodeName"]
         ads = self._schedd.history(constraint(job), projection, 1 if "." in job else MAX_HISTORY)
+        if any(DAG in ad and value(ad, "ExitCode") != 0 for ad in ads):
+            ads += self._schedd.history(f"{of_dag(job)} && ExitCode =!= 0", projection, MAX_GROUPS)
         alike = defaultdict(list)
-        for one in map(describe, sorted(ads, key=lambda ad: ad["ProcId"])):
-            alike[one.state, one.detail, one.outgrown].append(one.job_ids)
+        for one in map(describe, sorted(ads, key=lambda ad: (ad["ClusterId"], ad["ProcId"]))):
+            alike[Jobs("", 0, one.state, one.detail, outgrown=one.outgrown, runs_dag=one.runs_dag)].append(one.job_ids)
         return [
-            Jobs(" ".join(ids if len(ids) < 4 else (ids[0], "...", ids[-1])), len(ids), state, detail, outgrown=times)
-            for (state, detail, times), ids in alike.items()
+            replace(fate, job_ids=" ".join(ids if len(ids) < 4 else (ids[0], "...", ids[-1])), jobs=len(ids))
+            for fate, ids in alike.items()
         ][:MAX_GROUPS]
 
     def _offers(self, job: ClassAd, shape: Shape) -> Mapping[str, Offers]:
@@ -109,6 +121,10 @@ def constraint(job: str) -> str:
     return " && ".join(map("{} == {}".format, ("ClusterId", "ProcId"), map(int, job.split("."))))
 
 
+def of_dag(job: str) -> str:
+    return f"DAGManJobId =?= {int(job.partition('.')[0])}"
+
+
 def shape_of(job: ClassAd, groups: Mapping[str, ClassAd]) -> str | None:
     """The schedd abbreviates a shape's job ids, so the job is found by its attributes."""
     if not holds(IDLE, job, ClassAd()):
@@ -127,6 +143,8 @@ def describe(ad: ClassAd, shape: str | None = None) -> Jobs:
     elif state == "finished":
         how, name = ("signal", "ExitSignal") if value(ad, "ExitBySignal") is True else ("exit code", "ExitCode")
         detail = f"{how} {number if type(number := value(ad, name)) is int else 'unknown'}"
+        if node := text(ad, "DAGNodeName")[:MAX_TEXT]:
+            detail += f", as the DAG's node {node}"
     if state == "running" and whole(ad, RECONNECTING):
         state = "disconnected"
     ids, jobs = text(ad, "JobIds"), whole(ad, "JobCount")
@@ -135,7 +153,8 @@ def describe(ad: ClassAd, shape: str | None = None) -> Jobs:
     outgrown = whole(ad, "TimesOutgrown") if "TimesOutgrown" in source(ad, "RequestMemory") else 0
     hold = whole(ad, "HoldReasonCode"), outgrown, value(ad, "MayGrow") is True
     owner, accounting_user = (text(ad, name) for name in OWNER)
-    return Jobs(ids, jobs, state, detail, shape, *hold, owner, accounting_user)
+    more = whole(ad, "HoldReasonSubCode"), whole(ad, "MemoryProvisioned"), DAG in ad
+    return Jobs(ids, jobs, state, detail, shape, *hold, owner, accounting_user, *more)
 
 
 def offered(model: Model, name: str, hosts: frozenset[str]) -> Iterator[str]:

@@ -141,7 +141,7 @@ class Matcher:
     def _verdict(self, job: ClassAd, profile: Profile) -> Verdict:
         if not profile.containers and (needs := [need for want, need in CONTAINERS.items() if job.get(want) is True]):
             fault = f"workers start no containers, so none meets {needs[0]}"
-            remedy = "have the operator set container_jobs, or use the vanilla universe"
+            remedy = "have the operator set container_jobs, or submit the job with no container image"
             return Verdict(SMALLEST_JOB, reasons.Curable(fault=fault, remedy=remedy), needs[0])
         largest = profile.largest
         hosts = sorted(self._question.hosts[profile.key])

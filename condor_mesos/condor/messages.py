@@ -68,6 +68,9 @@ class Jobs:
     may_grow: bool = False  # They are held for that, and are about to be released with more.
     owner: str = ""
     accounting_user: str = ""
+    hold_subcode: int = 0  # For a hold over a file or a program, the system's errno.
+    memory: int = 0  # The MiB that their last run had.
+    runs_dag: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from condor_mesos.report import models
 
 SHOWN = 20
 MEASURABLE = 5  # Seconds. A shorter run's use of its cores is mostly rounding.
+SAMPLED = 60  # Seconds. HTCondor may not have looked at a shorter run's memory since its start.
 HEADROOM, STEP = 1.2, 128  # A request is this much above the peak, in steps of so many MiB.
 AFTER_A_HOLD = {"memory": 2, "disk": 4}  # Times the request. A job is held for disk only well past its request.
 # A DAG's jobs are a cluster each, so they are taken together by their program.
@@ -18,6 +19,7 @@ SELECT max(nullif(dag, 0)), cluster, max(program), max(user), count(DISTINCT clu
     max(CASE WHEN seconds >= {MEASURABLE} AND cpu_seconds >= 0 THEN min(cpu_seconds / seconds, cores) END),
     max(memory), nullif(max(peak_memory), 0), max(disk), nullif(max(peak_disk), 0),
     max(CASE outgrew WHEN 'memory' THEN memory END), max(CASE outgrew WHEN 'disk' THEN disk END),
+    max(CASE outgrew WHEN '' THEN memory END), max(seconds),
     total(cores * seconds) / 3600,
     total(CASE WHEN cpu_seconds >= 0 THEN max(0, cores * seconds - cpu_seconds) END) / 3600 AS wasted
 FROM runs WHERE {{}}
@@ -58,16 +60,19 @@ def summed(database: Database, subject: str, where: str, values: Mapping[str, ob
 
 
 def submit(row: tuple[Any, ...]) -> models.Submit:
-    dag, cluster, program, user, jobs, runs, *amounts, too_little_memory, too_little_disk, hours, wasted = row
+    dag, cluster, program, user, jobs, runs, *amounts = row[:12]
+    too_little_memory, too_little_disk, enough_memory, longest, hours, wasted = row[12:]
     cores, memory, disk = (fit(*amounts[place : place + 2]) for place in (0, 2, 4))
     requests = [f"request_cpus = {max(1, math.ceil(cores['used'] - 0.1))}"] if cores["used"] is not None else []
     outgrown = {"memory": too_little_memory, "disk": too_little_disk}
-    for name, used in (("memory", memory["used"]), ("disk", disk["used"])):
+    needs = {"memory": HEADROOM * (memory["used"] or 0), "disk": HEADROOM * (disk["used"] or 0)}
+    if too_little_memory and (memory["used"] or 0) <= too_little_memory:  # The samples have missed the peak.
+        memory["used"], needs["memory"] = too_little_memory, enough_memory or 0
+    elif longest < SAMPLED and not too_little_memory:
+        memory["used"], needs["memory"] = None, 0
+    for name, had in outgrown.items():
         # A run that was stopped shows only that it needs more than it had.
-        needed = max(
-            HEADROOM * (used or 0), 0 if outgrown[name] is None else AFTER_A_HOLD[name] * max(outgrown[name], STEP)
-        )
-        if needed:
+        if needed := max(needs[name], 0 if had is None else AFTER_A_HOLD[name] * max(had, STEP)):
             requests.append(f"request_{name} = {STEP * math.ceil(needed / STEP)} MB")
     return {
         "name": f"DAG {dag}" if dag else f"Cluster {cluster}",

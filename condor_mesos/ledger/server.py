@@ -86,7 +86,7 @@ def report_of(ledger: Ledger, asked: dict[str, str]) -> models.JobReport:
         if not JOB_ID.fullmatch(job):
             raise QuestionError(f"That is no job id: {JOB_ADVICE}.")
         if not (report := efficiency.of_job(ledger.database, job))["submits"]:
-            raise UnknownNameError(f"No run of job {job} has ended. `condor-mesos why {job}` says where it is.")
+            raise UnknownNameError(f"No run of job {job} has ended. `condor_q {job}` shows whether it is in the queue.")
         return report
     user, when, start, end = asked.get("user"), f"the last {RECENT_DAYS} days", start_of(recent()), time.time()
     if month := asked.get("month"):

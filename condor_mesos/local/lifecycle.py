@@ -89,6 +89,8 @@ def choose_settings(pool: Pool, overrides: Mapping[str, Any], running: bool) -> 
     chosen = settings_file.validate(values)
     if chosen.packages:
         raise SettingsError("Only a stack installs `packages`. Here, set worker_image to an image that has them.")
+    if (chosen.cpu_x_wn or 0) > pool.size.agent_cpus or (chosen.ram_x_wn or 0) > pool.size.agent_memory:
+        say("No job can start: a worker of cpu_x_wn and ram_x_wn is larger than --agent-cpus or --agent-memory allow.")
     if running and (changed := needing_restart(settings_file.validate(saved | wiring), chosen)):
         raise SettingsError(f"{changed[0]} cannot change while the pool runs. Stop it with `local down` first.")
     return values
@@ -163,6 +165,10 @@ def store_settings(pool: Pool, values: dict[str, Any], settings: Settings) -> No
     with contextlib.suppress(SettingsError):
         if settings_file.validate(settings_file.read(pool.settings_file)) == settings:
             return  # The user's comments stay.
+    if pool.settings_file.exists() and b"#" in (old := pool.settings_file.read_bytes()):
+        (copy := pool.settings_file.with_suffix(".old.yaml")).touch(0o600)
+        copy.write_bytes(old)
+        say(f"{pool.settings_file.name} is written anew, with no comments. {copy} has the file as it was.")
     pool.write(pool.settings_file.name, settings_file.dump(kept))
 
 

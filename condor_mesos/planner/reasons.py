@@ -392,6 +392,7 @@ class TooLarge(NoMatch):
 
 class WorkerTooLarge(NoMatch):
     says = "the configured worker size exceeds what {holder}"
+    advises = "Ask the operator to lower cpu_x_wn or ram_x_wn"
     holder: str
 
 

@@ -158,7 +158,7 @@ class Explainer:
             f"pool {pool} has " + ", ".join(f"{name} = {value}" for name, value in values.items())
             for pool, values in answer.offers.items()
         )
-        advice = f"Change the job with `condor_qedit {job}` or submit it anew, or ask the operator for a pool that fits"
+        advice = f"Submit it anew or run `condor_qedit {job} ATTRIBUTE VALUE`, or ask the operator for a pool that fits"
         return replace(answer, cause=answer.cause + (offers and f" ({offers})"), advice=advice)
 
     def _failing_setup(self, shape: Shape) -> Reason | None:

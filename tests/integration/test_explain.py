@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -50,6 +51,7 @@ def test_a_pool_explains_itself(pool_of, monkeypatch, tmp_path):
         worker, running = running_and_waiting_jobs(pool)
         hopeless_jobs(pool)
         held_jobs(pool)
+        mistakes(pool)
         login_users(pool, running, monkeypatch, tmp_path)
         a_living_worker(pool, worker)
         a_frozen_schedd(pool, running)
@@ -119,6 +121,37 @@ def held_jobs(pool):
     print(said)
     assert "<b>no</b>" in said and not {"\x1b", "\x07"} & set(said)
     assert "30 jobs (" in said and "64 cores" in said and 'Site = "north"' in said
+
+
+def mistakes(pool):
+    """Each is a node of one DAG, which shows them all and, once they are removed, names the node that failed."""
+    home = pool.pool.home
+    for name, text in {"plain": "true", "closed": "#!/bin/sh", "lost": "#!/no/sh", "good": "#!/bin/sh"}.items():
+        (home / name).write_text(f"{text}\n")
+        (home / name).chmod(0o644 if name == "closed" else 0o755)
+    remedies = {
+        "executable = plain": "a line such as #!/bin/sh",
+        "executable = closed": "chmod +x",
+        "executable = lost": "is not on the worker",
+        "executable = good\noutput = leaves/out": "A link that leaves",
+        "executable = /bin/true\ntransfer_output_files = typo": "made no file of a name in transfer_output_files",
+    }
+    (outside := pool.directory / "unshared").mkdir()
+    (home / "leaves").symlink_to(outside)
+    for number, commands in enumerate(nodes := [*remedies, "executable = /bin/false"]):
+        (home / f"{number}.sub").write_text(f"{commands}\nqueue\n")
+    (home / "bad.dag").write_text("".join(f"JOB n{number} {number}.sub\n" for number in range(len(nodes))))
+    quick = {"_CONDOR_DAGMAN_USER_LOG_SCAN_INTERVAL": "1"}
+    said = pool.run("sh", "-c", f"cd {home}; condor_submit_dag -import_env bad.dag", env=quick)
+    dag = re.search(r"cluster (\d+)", said)[1]
+    wait_for(lambda: all(part in pool.run(*CLI, "why", dag) for part in ("runs a DAG", *remedies.values())), 120, 1)
+    wait_for(lambda: pool.history("-constraint", 'DAGNodeName == "n5"'))
+    pool.run("condor_rm", "-constraint", f"DAGManJobId == {dag} && JobStatus == 5")
+    wait_for(lambda: "with exit code 1, as the DAG's node n5" in pool.attempt(*CLI, "why", f"{dag}.0").stdout, 60, 1)
+
+    (pool.folder / "saved.csv").write_text("alpha\r\nbeta\r\n", encoding="utf-8-sig")
+    sweep = "executable = /bin/true\nhold = true\narguments = $(name)\nqueue name from saved.csv\n"
+    assert "byte order mark" in pool.attempt("condor_submit", stdin=sweep).stderr
 
 
 def login_users(pool, running, monkeypatch, tmp_path):

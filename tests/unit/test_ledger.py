@@ -199,6 +199,16 @@ def test_the_report_advises_nothing_that_was_not_measured_or_that_has_just_faile
     assert books.ask("report", job="1").json["submits"][0]["requests"] == [f"request_{line}" for line in requests]
 
 
+def test_the_report_trusts_no_sample_that_may_have_missed_the_peak(books):
+    books.run(1, MONDAY, 3, MemoryProvisioned=512, MemoryUsage=22)
+    hold = {"VacateReasonCode": 34, "LastVacateTime": MONDAY + 1}
+    books.run(2, MONDAY, 1, MemoryProvisioned=128, MemoryUsage=22, QDate=MONDAY, **hold)
+    books.run(2, MONDAY + 60, 3, MemoryProvisioned=512, MemoryUsage=22, QDate=MONDAY)
+    short, held = (books.ask("report", job=job).json["submits"][0] for job in "12")
+    assert (short["memory"]["used"], short["requests"]) == (None, [])
+    assert (held["runs"], held["memory"]["used"], held["requests"]) == (2, 128, ["request_memory = 512 MB"])
+
+
 def test_a_dags_jobs_are_reported_together_by_their_program(books):
     for cluster, program in ((2, '"fit"'), (3, '"fit"'), (4, '"plot"')):
         books.run(cluster, MONDAY, HOUR, DAGManJobId=1, Cmd=program, JobBatchName='"all.dag+1"')
@@ -214,7 +224,7 @@ def test_a_dags_jobs_are_reported_together_by_their_program(books):
         ("usage", {"since": "2026-06-02", "until": "2026-06-01"}, 400, "Swap"),
         ("usage", {"by": "owner FROM used; --"}, 400, "user, pool or day"),
         ("report", {"job": "1 OR 1"}, 400, "no job id"),
-        ("report", {"job": "12"}, 404, "condor-mesos why 12"),
+        ("report", {"job": "12"}, 404, "condor_q 12"),
         ("report", {"month": "June"}, 400, "2027-06"),
         ("link", {"user": "eve"}, 404, "no user named 'eve'"),
         ("link", {"user": "ada", "valid_for": "91d"}, 400, "90 days"),
