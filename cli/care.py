@@ -8,6 +8,7 @@ import click
 
 from condor_mesos.cli import options, view
 from condor_mesos.cli.stack import confirm, seconds, yes
+from condor_mesos.errors import DeployError
 
 if TYPE_CHECKING:
     from condor_mesos.cloud.backups import Backup
@@ -60,14 +61,18 @@ def start(stack: str, os_cloud: str | None, timeout: float) -> None:
     """Bring a stopped or shelved cluster back, with its queue. It returns when the cluster serves."""
     from condor_mesos.deploy import access, power
 
-    power.start(cluster := options.find_stack(stack, os_cloud), timeout, say)
+    try:
+        power.start(cluster := options.find_stack(stack, os_cloud), timeout, say)
+    except KeyboardInterrupt:
+        raise DeployError("Interrupted. No job starts until you run `condor-mesos start` again.") from None
     paused = access.api(cluster).status()["paused"]
     say("The cluster is ready." + " Scaling is still paused, until `condor-mesos resume`." * paused)
 
 
 def as_row(backup: "Backup") -> list[object]:
     made = time.strftime("%F %T", time.gmtime(backup.made_at))
-    return [backup.name, made, "schedule" if backup.scheduled else "hand", backup.status, backup.size, backup.id]
+    by = "schedule" if backup.scheduled else "hand"
+    return [backup.name, made, by, backup.status, backup.size, backup.volume[:8], backup.id]
 
 
 @click.command(epilog="Example: condor-mesos backup --keep 3")
@@ -95,7 +100,7 @@ def backup(stack: str, os_cloud: str | None, keep: int | None, listing: bool, as
     elif not found:
         say(f"The project has no back-up of a cluster named {stack}.")
     elif listing:
-        view.console().print(*view.table("NAME MADE_UTC BY STATUS GB ID", map(as_row, found))[1:])
+        view.console().print(*view.table("NAME MADE_UTC BY STATUS GB OF_VOLUME ID", map(as_row, found))[1:])
 
 
 @click.command(epilog="Example: condor-mesos restore my-pool-20270131-020000")
@@ -113,6 +118,12 @@ def restore(name: str | None, stack: str, os_cloud: str | None, as_json: bool) -
 
     session = login.log_in(os_cloud)
     volume = backups.restore(session, chosen := backups.choose(session, stack, name))
+    if not name and (others := [one for one in backups.of_cluster(session, stack) if one.volume != chosen.volume]):
+        click.echo(
+            f"Warning: {chosen.name} is the newest back-up, but an earlier cluster of this name had another volume. "
+            f"For the files of that one, run `condor-mesos restore {others[-1].name}`.",
+            err=True,
+        )
     if as_json:
         options.print_json({"data_volume_id": volume, "backup": chosen._asdict()})
     else:

@@ -233,9 +233,10 @@ def deploy(
     if followed and not (
         update.preview.changed or update.preview.disturbed or update.waiting or update.brings_new_code
     ):
+        replacing.end_pause(request, say)
         welcome(request.stack, request)
         return
-    lines = changes.summary(update.preview, request.kept_secrets, replacing.in_order(update.waiting))
+    lines = changes.summary(update.preview, request.kept_secrets, replacing.foreseen(update.waiting, request))
     say("\n  ".join([f"The update of {stack}:", *lines]))
     if update.preview.refusals:
         raise DeployError("\n".join(update.preview.refusals))

@@ -13,6 +13,7 @@ from condor_mesos.errors import DeployError
 from condor_mesos.settings.units import count
 
 PATIENCE = 3600
+RESTORED = "-restored"  # The end of a restored volume's name.
 LIST = "`condor-mesos backup --list` shows them"
 
 
@@ -86,7 +87,7 @@ def choose(session: Session, cluster: str, wanted: str | None) -> Backup:
 
 def restore(session: Session, backup: Backup) -> str:
     """Returns the new volume's id."""
-    return DataVolume.from_snapshot(session, f"{backup.name or backup.id}-restored", backup.id, backup.size).id
+    return DataVolume.from_snapshot(session, f"{backup.name or backup.id}{RESTORED}", backup.id, backup.size).id
 
 
 def guard(session: Session, volume: str, may_delete: bool) -> None:

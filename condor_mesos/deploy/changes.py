@@ -7,7 +7,9 @@ import json
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from condor_mesos.deploy.hidden import is_secret
 from condor_mesos.deploy.parameters import Values
+from condor_mesos.settings import Settings
 
 EVERY_NODE = ("server_image", "ssh_key_name", "root_volume_size")
 ROLLED = ("server_image", "flavor")
@@ -81,12 +83,20 @@ def shown(value: Any) -> str:
 
 
 def hidden_changes(before: Values, after: Values) -> Iterator[str]:
-    """One line for each hidden value that changes, with its name and never the value."""
+    """One line for each hidden value that changes. Only a plain setting, which can hold no secret, shows its value."""
     for parameter, value in before.items():
         blank = type(after[parameter])()
         for name, old, new in changed_values(parameter, value or blank, after[parameter]):
             fate = "is set" if old in (None, "") else "is DROPPED" if new in (None, "") else "changes"
-            yield f"{name}: the hidden value {fate}"
+            place, is_map = tuple(name.split(".")), isinstance(old, dict) or isinstance(new, dict)
+            if (
+                name.removeprefix("settings.") in Settings.model_fields
+                and len(place) == 2
+                and not (is_map or is_secret(place))
+            ):
+                yield f"{name}: {shown(old)} -> {shown(new)}"
+            else:
+                yield f"{name}: the hidden value {fate}"
 
 
 def preview(

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from condor_mesos.cloud.backups import Backups
 from condor_mesos.cloud.heat.stack import Stack
 from condor_mesos.cloud.project import Flavor, Image
-from condor_mesos.deploy import access, logins, needs, parameters
+from condor_mesos.deploy import access, backups, logins, needs, parameters
 from condor_mesos.deploy.choices import NETWORK_PARTS, bound_zones
 from condor_mesos.deploy.request import Request
 from condor_mesos.deploy.terraform.cluster import Cluster
@@ -16,10 +17,12 @@ from condor_mesos.errors import CloudError, SettingsError
 from condor_mesos.node.storage import Storage
 from condor_mesos.settings import Settings
 from condor_mesos.settings.file import PREFIX
+from condor_mesos.settings.units import format_duration
 
 SMALLEST_MASTER = 2000  # MiB
 SMALLEST_COMPACT = 3800
 SHOWN_CHOICES = 12
+HOUR = 3600
 
 
 class Findings(NamedTuple):
@@ -128,7 +131,9 @@ class Checks:
     def data_volume(self) -> Iterator[str]:
         if (wanted := self._values["data_volume_id"]) and not self._request.before:
             volumes = {volume.id: volume for volume in self._project.volumes()}
-            if wanted not in volumes:
+            if any(wanted in (one.id, one.name) for one in Backups(self._request.session).snapshots()):
+                yield f"data_volume_id names a back-up. `condor-mesos restore {wanted}` makes a volume of it."
+            elif wanted not in volumes:
                 yield missing("data_volume_id", wanted, (f"{one.id} ({one.name})" for one in volumes.values()))
             elif (status := volumes[wanted].status) != "available":
                 yield f"The volume {wanted} is {status}. Destroy the stack that has it first, keeping its data."
@@ -171,6 +176,9 @@ class Checks:
         quota, volume = Storage.model_validate(values).home_quota or 0, values["data_volume_size"]
         if quota >= volume * 1024 and not values["data_volume_id"]:
             yield f"home_quota is no less than the whole data volume of {volume} GB, so one user can still fill that."
+        if settings.backup_every and settings.backup_every < HOUR:
+            every = format_duration(settings.backup_every)
+            yield f"backup_every is only {every}. A number with no unit is seconds, and a day is written 1d."
         parameter, least, node = "master_flavor", SMALLEST_MASTER, "master"
         if values.get("compact"):
             parameter, least, node = [*needs.fixed(values)][-1].parameter, SMALLEST_COMPACT, "compact node"
@@ -200,9 +208,14 @@ class Checks:
                 "Cinder has Nova's zones, so a volume may attach only in its own. "
                 f"Set availability_zone to one of: {', '.join(zones)}."
             )
-        for volume in () if self._values["data_volume_id"] else self._project.volumes():
-            if (volume.name, volume.status) == (f"{self._request.name}-data", "available"):
+        if self._values["data_volume_id"]:
+            return
+        backed_up = {one.volume for one in backups.of_cluster(self._request.session, self._request.name)}
+        for volume in (one for one in self._project.volumes() if one.status == "available"):
+            if volume.name == f"{self._request.name}-data" or volume.id in backed_up:
                 yield f"An earlier stack left the volume {volume.id}. To keep its files, set data_volume_id."
+            elif volume.name.endswith(backups.RESTORED):
+                yield f"No cluster has the restored volume {volume.id}. To use its files, set data_volume_id."
 
     def _ssh_warnings(self) -> Iterator[str]:
         """Terraform's nodes get their descriptions from this machine."""

@@ -290,7 +290,8 @@ def guard_state(request: Request, disturbed: Mapping[str, str], waiting: Collect
         if obstacle := master.obstacle():
             raise DeployError(
                 f"Refusing: {master.node} holds the cluster's state, which cannot be copied through ssh. {obstacle}\n"
-                f"If ssh was refused, give --identity. {FORCE}"
+                "If ssh was refused, give the key pair's private key with --identity. "
+                "--force goes ahead without that state, and ends running jobs."
             )
     else:
         guard_masters(request.before, disturbed)

@@ -178,4 +178,7 @@ def named(session: login.Session, name: str) -> Stack | Cluster:
         return ours(stack)
     if cluster := Cluster.find(session, name):
         return cluster
-    raise MissingError(f"The project has no stack named {name}, nor such a cluster of Terraform's. Give --stack.")
+    raise MissingError(
+        f"The project has no stack named {name}, nor such a cluster of Terraform's. Give its name with --stack: "
+        "`openstack server list` shows a server NAME-schedd for each cluster."
+    )

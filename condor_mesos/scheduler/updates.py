@@ -51,7 +51,8 @@ class Updates:
             return "A round of system updates is under way already. `condor-mesos status` shows it."
         if before and before.fault:
             return f"System updates go on, and {before.node} {'tries again' if after.node else 'is left out'}."
-        return f"A round of system updates begins{' within maintenance_window' * bool(settings.maintenance_window)}."
+        waits = rounds.closed(self._nodes(snapshot, settings, now))
+        return f"A round of system updates begins{waits and f', but waits while {waits}'}."
 
     def follow(self, snapshot: Snapshot, settings: Settings, now: float) -> None:
         """`snapshot` must have the workers that this pass launches, or an agent that gets one could pass for empty."""

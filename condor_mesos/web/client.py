@@ -75,7 +75,8 @@ class Client:
                 return probes[probe]
         found = "; ".join(f"{url} {probe.result()}" for probe, url in probes.items())
         if self._fingerprint:
-            raise UnavailableError(f"No scheduler leads ({found}). Check the masters, and that allowed_cidrs has you.")
+            advice = "Unless a master is just rebooting, check the masters, and that allowed_cidrs has your address."
+            raise UnavailableError(f"No scheduler leads ({found}). {advice}")
         raise UnavailableError(
             f"No scheduler leads ({found}). For a cluster on a cloud, give --stack, and for a local pool use "
             "`condor-mesos local exec --dir DIR -- COMMAND`. Start `condor-mesos run` and point --config at its "

@@ -217,7 +217,12 @@ def has_all_of(site, earlier, first):
 
 
 def a_backup_outlasts_its_cluster(sites):
-    sites.second.parameters["data_volume_id"] = back_up_destroy_and_restore(sites.first)
+    sites.second.parameters["data_volume_id"] = volume = back_up_destroy_and_restore(site := sites.first)
+    said, backup = site.cli("check").stdout, backups(site, scheduled=False)[0]
+    assert f"left the volume {backup['volume']}" in said and f"the restored volume {volume}" in said
+    assert "backup_every is only 2m" in said
+    site.set(data_volume_id=backup["id"])
+    assert "data_volume_id names a back-up" in refusal(site.cli("check"))
 
 
 def a_compact_cluster_of_terraforms_has_the_files_the_users_the_queue_and_the_ledger(sites):

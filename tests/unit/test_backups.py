@@ -4,7 +4,10 @@ import itertools
 from types import SimpleNamespace
 
 import pytest
+from click.testing import CliRunner
 
+from condor_mesos.cli.main import main
+from condor_mesos.cloud import login
 from condor_mesos.cloud.backups import Backups
 from condor_mesos.deploy import backups, removal
 from condor_mesos.errors import DeployError, DeposedError
@@ -57,6 +60,15 @@ def test_each_new_leader_keeps_the_schedule_and_prunes_only_its_own(cinder):
     cinder.add(-1, cluster="other", scheduled=True)
     assert {cinder.round(quarter / 4) for quarter in range(14)} == {""}
     assert cinder.days() == [-3, -2, -1, 2, 3]
+
+
+def test_restore_says_when_the_newest_backup_is_of_a_later_cluster_of_the_same_name(cinder, monkeypatch):
+    monkeypatch.setattr(login, "log_in", lambda _: cinder.session)
+    monkeypatch.setattr(backups, "restore", lambda *_: "new")
+    good = cinder.add(0)
+    assert CliRunner().invoke(main, ["restore", "--stack=pool"]).stderr == ""
+    cinder.add(1, volume="empty")
+    assert f"restore {good.name}`" in CliRunner().invoke(main, ["restore", "--stack=pool"]).stderr
 
 
 def test_failures_cost_no_good_backup_and_are_reported_until_one_succeeds(cinder):

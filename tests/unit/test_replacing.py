@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from condor_mesos.deploy import access, changes, folder, lone_master, parameters, pins, replacing
-from condor_mesos.errors import DeployError
+from condor_mesos.deploy.deployment import carrying_on
+from condor_mesos.errors import DeployError, UnavailableError
 
 TEMPLATE = folder.installed()
 SCHEMA = TEMPLATE["parameters"]
@@ -62,7 +63,8 @@ def test_a_new_lone_master_waits_for_its_state(node, tmp_path):
 class Cluster:
     """A request and its leader in one. Its worker ends once it is drained, unless it is `busy`."""
 
-    def __init__(self, monkeypatch):
+    def __init__(self, monkeypatch, directory):
+        self.directory, self.name, self.paused, self.away = directory, "pool", False, False
         self.cluster, self.left, self.calls, self.leader = self, set(EVERY_NODE), [], "master-1"
         self.workers, self.busy, self.problems, self.scale_down_paused = ["worker"], False, [], False
         self.updates = {}
@@ -82,13 +84,16 @@ class Cluster:
             "machines": [{"name": name, "state": "ready"} for name in ("agent-0", "agent-1")],
             "workers": [{"name": name} for name in self.workers],
             "problems": self.problems,
-            "paused": False,
+            "paused": self.paused,
             "updates": self.updates,
             "scale_down_paused": self.scale_down_paused,
         }
 
     def call(self, _, lever):
+        if self.away:
+            raise UnavailableError("No scheduler leads")
         self.calls.append(lever)
+        self.paused = {"pause": True, "resume": False}.get(lever, self.paused)
         if lever == "drain/worker" and not self.busy:
             self.workers = []
 
@@ -102,8 +107,8 @@ class Cluster:
 
 
 @pytest.fixture
-def cluster(monkeypatch):
-    return Cluster(monkeypatch)
+def cluster(monkeypatch, tmp_path):
+    return Cluster(monkeypatch, tmp_path)
 
 
 def test_the_present_leader_goes_last_and_the_schedd_node_only_with_no_worker(cluster):
@@ -119,6 +124,21 @@ def test_jobs_that_outlast_the_wait_stop_it_and_the_operators_pause_is_put_back(
     with pytest.raises(DeployError, match="jobs still run"):
         cluster.roll(timeout=0.05)
     assert (cluster.left, cluster.calls[-1]) == ({"schedd", "master-1"}, "pause/scale-down")
+
+
+def test_the_deploy_after_an_interrupted_one_ends_its_pause(cluster):
+    def interrupt(node):
+        with carrying_on():
+            if node == "schedd":
+                cluster.away = True
+                raise KeyboardInterrupt
+
+    with pytest.raises(DeployError, match=r"follows it to the end\.$"):
+        cluster.roll(interrupt)
+    assert cluster.paused
+    cluster.away = False
+    cluster.roll()
+    assert (cluster.paused, cluster.left, [*cluster.directory.iterdir()]) == (False, set(), [])
 
 
 def test_no_node_follows_one_that_leaves_the_cluster_unwell(cluster):

@@ -239,13 +239,13 @@ def test_only_a_secret_that_the_stack_has_can_be_reset(cloud):
 def test_the_preview_names_each_value_that_changes_and_shows_no_hidden_one(cloud):
     assert "No parameter changes\n" in cloud.deploy()
     said = cloud.deploy(**SECRETS, pools={"cpu": {"flavor": "small", "max": 2}})
-    assert said.count("the hidden value is set") == len(SECRETS) + 1
+    assert said.count("the hidden value is set") == len(SECRETS) and "hush" not in said
     assert 'pools.cpu: unset -> {"flavor": "small", "max": 2}' in said
     other = {"settings": {"registry_password": "hush-other"}, "pools": {"cpu": {"flavor": "small", "max": 3}}}
     assert cloud.deploy(**SECRETS | other).splitlines()[1:4] == [
         "  pools.cpu.max: 2 -> 3",
         "  settings.registry_password: the hidden value changes",
-        "  settings.registry_username: the hidden value is DROPPED",
+        '  settings.registry_username: "robot" -> unset',
     ]
 
 

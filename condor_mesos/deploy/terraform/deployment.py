@@ -110,7 +110,7 @@ def apply(
         targets = (f'-replace=openstack_compute_instance_v2.node["{name}"]' for name in names)
         program.run(request.directory, request.cloud, "plan", f"-out={private}/plan", f"-var-file={kept}", *targets)
         if request.before:  # The plan shows no variable, since they reach the nodes together with secrets.
-            lines = changes.summary(preview, request.kept_secrets, replacing.in_order(waiting))
+            lines = changes.summary(preview, request.kept_secrets, replacing.foreseen(waiting, request))
             say("\n  ".join([f"The update of {request.name}:", *lines]))
         if serving and drain_timeout is not None:
             deployment.guard_state(request, preview.disturbed, waiting)

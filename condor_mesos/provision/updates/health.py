@@ -19,7 +19,7 @@ def faults(document: Document) -> Iterator[str]:
     if down := [unit for unit, state in zip(units, states, strict=False) if state != "active"]:
         yield f"systemd does not have {', '.join(down)} running"
     if not (host.ETC / "applied.json").exists():
-        yield "its set-up has not ended well; see `journalctl -u condor-mesos-node`"
+        yield "its set-up is under way or has failed; see `journalctl -u condor-mesos-node`"
     if not host.succeeds("systemctl", "is-active", "ssh.service", "ssh.socket"):  # Either will do.
         yield "sshd does not run"
     address = host.address(document)
