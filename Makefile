@@ -19,7 +19,7 @@ test-cluster: $(READY)
 	[ "$$(id -u)" != 0 ] || $(BIN)/python -m tests.cluster.image
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=15 -m "not long" tests/cluster
 
-# More of the Nova provider's faults, restrictive clouds, upgrades and other upkeep, and a boot of Debian 13.
+# More of the providers' faults, restrictive clouds, upgrades and other upkeep, and a boot of Debian 13.
 test-long: $(READY)
 	$(BIN)/python -m tests.cluster.image
 	$(BIN)/pytest -m long tests/cluster/test_group.py

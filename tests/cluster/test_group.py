@@ -70,6 +70,7 @@ def quota(site, **limits):
         admin.compute.put(path, json={"quota_set": {name: before[name] for name in limits}})
 
 
+@pytest.mark.long
 @on_each
 def test_20_whole_vm_jobs_and_quota_for_20_are_ordered_in_one_update(site, pool):
     with quota(site, instances=22):
@@ -95,6 +96,7 @@ def test_a_quota_of_20_cores_gives_five_vms_no_failed_create_and_the_quota_as_th
         until(pool, lambda: not pool.vms)
 
 
+@pytest.mark.long
 @on_each
 def test_of_five_vms_exactly_the_idle_one_and_the_failed_one_go_though_each_removal_is_asked_twice(site, pool):
     oldest, *busy = grow(pool, 4)
@@ -110,6 +112,7 @@ def test_of_five_vms_exactly_the_idle_one_and_the_failed_one_go_though_each_remo
     assert set(site.servers()) == {"master-0", "schedd", *busy}
 
 
+@pytest.mark.long
 @on_each
 def test_vms_that_fall_idle_during_an_update_and_new_demand_midway_converge(site, pool):
     first, second, third = grow(pool, 3)
@@ -269,6 +272,7 @@ def test_a_flavor_with_no_capacity_is_given_up_at_its_first_failure_and_the_next
     assert (pool.vms[vm].pool, "No valid host" in failure["reason"]) == ("cpu", True)
 
 
+@pytest.mark.long
 @on_heat
 def test_vms_of_a_deleted_image_go_although_heat_refuses_every_update(site, pool):
     image = site.sdk.image.create_image("passing", data=bytes(512), disk_format="raw", container_format="bare")
@@ -283,6 +287,7 @@ def test_vms_of_a_deleted_image_go_although_heat_refuses_every_update(site, pool
     assert len(grow(pool, 1)) == 1
 
 
+@pytest.mark.long
 @on_each
 def test_a_pool_with_a_vnic_type_gets_such_ports(site, pool):
     pool.configure(Settings(pools={"fast": {"flavor": "m1.small", "min": 1, "vnic_type": "direct"}}, **TIMERS))
