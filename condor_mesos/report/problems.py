@@ -15,6 +15,10 @@ from condor_mesos.settings.units import count
 
 NEGOTIATOR_SILENCE = 20
 CREDENTIAL_NOTICE = 14 * 86400
+NOT_SUBSCRIBED = (
+    "Not subscribed to Mesos. That is normal while a master restarts. "
+    "If it lasts for minutes, check mesos_masters and mesos_secret"
+)
 
 
 def problems(report: Report) -> Iterator[Problem]:
@@ -41,7 +45,7 @@ def of_services(report: Report) -> Iterator[Problem]:
             Code.NEGOTIATOR, "HTCondor's negotiator is not matching jobs. Check that it runs on the head node"
         )
     if not report.subscribed:
-        yield Problem(Code.MESOS, errors.get("mesos", "Not subscribed to Mesos. Check mesos_masters and mesos_secret"))
+        yield Problem(Code.MESOS, errors.get("mesos", NOT_SUBSCRIBED))
     if "agents" in errors:
         yield Problem(Code.AGENTS, f"The list of agents is stale. {errors['agents']}")
     elif not (snapshot.agents or report.settings.elastic_pools):

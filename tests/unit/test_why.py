@@ -11,6 +11,7 @@ from condor_mesos.condor.messages import Findings, Jobs
 from condor_mesos.errors import CloudError, UnknownNameError
 from condor_mesos.node.document import Document
 from condor_mesos.report import why
+from condor_mesos.report.problems import problems
 from condor_mesos.scheduler import events
 from condor_mesos.settings import Settings
 from tests.unit.builders import agent
@@ -181,6 +182,7 @@ def test_no_offer_comes_while_mesos_is_away():
     pool.mesos.subscribe = lambda *_: None
     pool.mesos.disconnect()
     assert "cut off from Mesos.\nTell the operator" in said(pool, "mesos")
+    assert any("normal while a master restarts" in one.message for one in problems(pool.leader.report))
 
 
 @pytest.mark.parametrize("jobs", [0, 1])
