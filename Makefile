@@ -19,11 +19,10 @@ test-cluster: $(READY)
 	[ "$$(id -u)" != 0 ] || $(BIN)/python -m tests.cluster.image
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=15 -m "not long" tests/cluster
 
-# More of the providers' faults, restrictive clouds, upgrades and other upkeep, and a boot of Debian 13.
+# More of the providers' faults, restrictive clouds, upgrades and other upkeep, on four clouds. Then a boot of Debian 13.
 test-long: $(READY)
 	$(BIN)/python -m tests.cluster.image
-	$(BIN)/pytest -m long tests/cluster/test_group.py
-	$(BIN)/pytest tests/long
+	$(BIN)/pytest -n 4 --dist loadfile --durations=15 -m long tests/cluster/test_group.py tests/long
 	TEST_DEBIAN=trixie $(BIN)/python -m tests.cluster.image
 	TEST_DEBIAN=trixie $(BIN)/pytest --durations=5 tests/cluster/test_first_boot.py
 
