@@ -20,9 +20,12 @@ test-cluster: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=15 -m "not long" tests/cluster
 
 # More of the providers' faults, restrictive clouds, upgrades and other upkeep, on four clouds. Then a boot of Debian 13.
+# The longest story starts first, so that it does not end last.
+LONGEST = tests/long/test_system_updates.py
+LONG = $(filter-out $(LONGEST),$(sort $(wildcard tests/long/test_*.py)))
 test-long: $(READY)
 	$(BIN)/python -m tests.cluster.image
-	$(BIN)/pytest -n 4 --dist loadfile --durations=15 -m long tests/cluster/test_group.py tests/long
+	$(BIN)/pytest -n 4 --maxschedchunk 1 --durations=15 -m long $(LONGEST) $(LONG) tests/cluster/test_group.py
 	TEST_DEBIAN=trixie $(BIN)/python -m tests.cluster.image
 	TEST_DEBIAN=trixie $(BIN)/pytest --durations=5 tests/cluster/test_first_boot.py
 

@@ -188,6 +188,7 @@ class Site:
         return output(self.ssh(f"condor_wait -wait {timeout} {name}.log >&2; cat {name}.out", **login))
 
     def clear(self):
+        self.sdk = self.cloud.connect()  # The old connection may have seen a catalog with no Heat.
         if stack := self.stack():
             self.sdk.orchestration.delete_stack(stack)
             wait_for(lambda: not self.stack(), 300, interval=1)

@@ -67,7 +67,7 @@ def test_volumes_are_bound_to_zones(site, trait):
 
 def grows(site):
     script = "executable = /bin/uname\ntransfer_executable = false\narguments = -n\noutput = out\nlog = log\nqueue"
-    run = f"echo '{script}' | condor_submit >&2; condor_wait -wait 600 log >&2; cat out"
+    run = f"rm -f out; echo '{script}' | condor_submit >&2; condor_wait -wait 600 log >&2; cat out"
     return output(site.cli("ssh", "schedd", input=run)).splitlines()[-1].startswith("cpu-")
 
 
@@ -121,4 +121,6 @@ def test_a_compact_stack_behind_tls_with_a_private_authority(site, trait):
     assert grows(site)
     compact.users_and_jobs_reach_neither_the_control_ports_nor_the_credential(site)
     assert not plain_requests(site)
-    assert "holds the cluster's state" in refusal(site.deploy("pool", "--replace=schedd"))
+    before = site.server_ids()["schedd"]
+    output(site.deploy("pool", "--replace=schedd"))
+    assert site.server_ids()["schedd"] != before and grows(site)
