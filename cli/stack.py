@@ -315,11 +315,12 @@ def destroy(
         credential = doomed.state().parameters["application_credential_id"]
         removal.delete(doomed, click.echo)
         removal.remove_credential(project, stack, credential, click.echo)
+    deleted = f"Deleted the {'cluster' if isinstance(doomed, Cluster) else 'stack'}"
     if volume and delete_data:
         if delete_backups:
             backups.delete_all(session, volume, click.echo)
         project.delete_volume(volume)
-        click.echo("Deleted the stack and the data volume.")
+        click.echo(f"{deleted} and the data volume.")
     else:
-        click.echo(f"Deleted the stack.{f' A new one adopts its files with data_volume_id: {volume}' * bool(volume)}")
+        click.echo(f"{deleted}.{f' A new one adopts its files if you set data_volume_id to {volume}' * bool(volume)}")
     removal.remove_images(session, stack, click.echo)

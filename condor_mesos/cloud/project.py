@@ -81,6 +81,11 @@ class Project:
     def __init__(self, session: Session) -> None:
         self._session, self._sdk = session, session.sdk
 
+    @property
+    def login_credential(self) -> str:
+        """The id of the application credential with which the user has logged in, or else empty."""
+        return self._session.credential[0]
+
     def flavors(self) -> list[Flavor]:
         with asking("list the flavors"):
             return [

@@ -104,7 +104,7 @@ def retire_credentials(session: Session, name: str, new: str, old: str, say: Say
         removed = Project(session).remove_credentials(name, keep=new)
     for credential in removed:
         say(f"Removed the application credential {credential}.")
-    if old not in ("", new, *removed):
+    if old not in ("", new, session.credential[0], *removed):
         say(
             f"The old credential {old} was not removed. If nothing else uses it, its owner can run:\n"
             f"  openstack application credential delete {old}"

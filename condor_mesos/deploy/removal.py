@@ -93,5 +93,5 @@ def remove_credential(project: Project, name: str, used: str, say: Say) -> None:
         removed = project.remove_credentials(name)
     for credential in removed:
         say(f"Removed the application credential {credential}.")
-    if used and used not in removed:
+    if used not in ("", project.login_credential, *removed):
         say(f"If nothing else uses it, its owner can run: openstack application credential delete {used}")

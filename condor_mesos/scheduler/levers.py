@@ -10,6 +10,7 @@ from condor_mesos.errors import UnknownNameError
 from condor_mesos.planner.snapshot import Agent
 from condor_mesos.scheduler.events import Request
 from condor_mesos.scheduler.store.state import StoredState
+from condor_mesos.scheduler.vms.records import is_vm
 
 log = structlog.get_logger()
 
@@ -57,7 +58,7 @@ def pull(request: Request, state: StoredState, agents: Sequence[Agent]) -> str |
 
 def expect_machines(state: StoredState, agents: Sequence[Agent], elastic: Container[str]) -> None:
     """A fixed agent is missed from when Mesos drops it until it is back, or an operator drains it."""
-    fixed = {one.hostname for one in agents if one.pool not in elastic and one.hostname not in state.memory.notes}
+    fixed = {one.hostname for one in agents if one.pool not in elastic and not is_vm(one)}
     state.machines = state.machines.union(fixed).difference(state.levers.drained, state.memory.notes)
 
 

@@ -8,6 +8,7 @@ parameters:
   external_network:
   # For a network that is made. Blank, the cloud must forward questions about outside names.
   dns_nameservers:
+  # Make it true unless your own machine can reach the cluster's network.
   floating_ip: false
   # Who may reach ssh, remote submit and the dashboard. Narrow it to your site.
   allowed_cidrs: [0.0.0.0/0]

@@ -26,7 +26,8 @@ def site(cloud, tmp_path_factory):
 def a_mistyped_variable_is_refused_with_its_name(site):
     for content, advice in (
         (b'pakages = ["htop"]', "There is no variable pakages. Did you mean packages?"),
-        (b'data_volume_size = "20 GB"', "data_volume_size"),
+        (b'data_volume_size = "20 GB"', "takes no unit"),
+        (b"settings = { machine_idle_timeout = 10m }", "needs quotes"),
         ("job_lease = 600".encode("utf-16"), "UTF-8"),
     ):
         (site.folder / "z.auto.tfvars").write_bytes(content)

@@ -16,13 +16,16 @@ from condor_mesos.deploy import deployment
 from condor_mesos.errors import CloudError
 from condor_mesos.node import building, joining
 from condor_mesos.node.document import Document
-from condor_mesos.planner.snapshot import Levers
+from condor_mesos.planner.resources import Resources
+from condor_mesos.planner.snapshot import Agent, Levers
 from condor_mesos.provision import agent, host, sealing, systemd, worker_image
 from condor_mesos.report import logs, why
 from condor_mesos.scheduler import events
 from condor_mesos.scheduler.vms import admission, cloud_work
 from condor_mesos.scheduler.vms.images import CALM_SECONDS, FIRST_RETRY, RENEW_AFTER
+from condor_mesos.scheduler.vms.records import new_name
 from condor_mesos.settings import Settings
+from tests.unit.fake_cloud import World
 from tests.unit.fake_stack import ElasticLeader, ElasticPool, FakeHeat
 from tests.unit.test_reconciler import MASTER
 
@@ -136,6 +139,20 @@ def test_a_pool_uses_its_image_only_once_a_job_has_run_on_it_and_keeps_its_vms(p
     assert (len(pool.cloud.servers), pool.problems()) == (2, "")
     assert pool.leader.status()["failed_vms"] == []
     assert {vm["state"] for vm in pool.leader.status()["vms"]} == {"joined"}
+
+
+@pytest.mark.parametrize("gone", ["cpu.0a1b.trial", "Old_Pool"])
+def test_a_vm_that_mesos_lists_after_its_pool_has_gone_is_not_missed_as_a_fixed_agent(pool, gone):
+    for name in (new_name(gone), "agent-0"):
+        pool.mesos.agents[name] = Agent(name, name, gone, Resources(2, 8000, 5000))
+    pool.run().mesos.agents.clear()
+    assert pool.run().problems().startswith("Mesos has lost touch with agent-0. ")
+
+
+def test_a_trial_vm_is_not_said_to_go_because_a_pool_has_been_removed():
+    world = World({"a.0a1b.trial": {"flavor": "c2", "min": 1}})
+    world.run(200).configure({"a": {"flavor": "c2"}})
+    assert [reason for _, reason in world.run(200).removed.values()] == ["its work on an image is over"]
 
 
 def test_boots_with_and_without_an_image_are_not_mixed(pool):

@@ -10,7 +10,8 @@ import yaml
 from click.testing import CliRunner
 
 from condor_mesos.cli.main import main
-from condor_mesos.deploy import folder, logins, package, parameters
+from condor_mesos.cloud.project import Project
+from condor_mesos.deploy import deployment, folder, logins, package, parameters, removal
 from condor_mesos.deploy.terraform import description, program, steps
 from condor_mesos.deploy.terraform import folder as module
 from condor_mesos.errors import DeployError, SettingsError
@@ -96,6 +97,15 @@ def test_an_example_keeps_its_parameters_and_the_projects_names_stay_text(exampl
     assert 'ssh_key_name = "$${file(\\"x\\")} %%{if} # \\"é\\""' in lines
     assert 'dns_nameservers = ["192.0.2.1", "192.0.2.2"]' in lines
     assert "network = \"\"  # Or the project has 'own'" in lines
+
+
+@pytest.mark.parametrize("used", ["login", "another"])
+def test_nobody_is_told_to_delete_the_credential_with_which_they_log_in(used, monkeypatch):
+    monkeypatch.setattr(Project, "remove_credentials", lambda *_, **__: [])
+    session, said = SimpleNamespace(sdk=None, credential=("login", "secret")), []
+    removal.remove_credential(Project(session), "pool", used, said.append)
+    deployment.retire_credentials(session, "pool", "new", used, said.append)
+    assert " ".join(said).count(f"credential delete {used}") == (0 if used == "login" else 2)
 
 
 def test_init_keeps_a_folders_kind_its_values_and_others_files(tmp_path, monkeypatch):

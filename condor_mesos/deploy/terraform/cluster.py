@@ -66,7 +66,8 @@ class Cluster:
         if record := self.record():
             return record
         raise MissingError(
-            f"The cluster {self.name} is only partly made. Run `condor-mesos deploy` on its folder again."
+            f"The cluster {self.name} is only partly made. If `condor-mesos deploy` is still running, wait for it. "
+            "If not, run it on the cluster's folder again."
         )
 
 

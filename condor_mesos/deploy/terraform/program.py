@@ -21,6 +21,11 @@ OPENTOFU = (
     "https://conda.anaconda.org/conda-forge/linux-64/opentofu-1.11.5-ha770c72_0.conda"
     "#e960bb0f76a530a78c50a36f9e4cbfc69c64dcf2162382a1d250afa7f8dca27b"
 )
+MISSPELT = re.compile(r"number\s+is\s+required|Missing (attribute separator|newline)|Variables not allowed")
+SPELLING = (
+    "\nIn terraform.tfvars, a variable that is a number takes no unit, as in `data_volume_size = 10`. "
+    'Text needs quotes, as in `"10m"`.'
+)
 
 
 def path(directory: Path) -> str:
@@ -92,7 +97,8 @@ def values(directory: Path) -> bytes:
     faults = [*unknown_variables(result.stdout + result.stderr, names), *errors_in(result.stderr)]
     if faults or result.returncode or not answer.startswith('"'):
         said = "\n".join(faults) or "Both ssh_key_name and server_image need a value."
-        raise SettingsError(f"The variables in {directory} are not valid.\n{said}")
+        hint = SPELLING if MISSPELT.search(said) else ""
+        raise SettingsError(f"The variables in {directory} are not valid.\n{said}{hint}")
     return base64.b64decode(json.loads(answer))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Container, Iterator, Mapping
 from condor_mesos.planner import budget
 from condor_mesos.planner.profile import Profile
 from condor_mesos.planner.resources import NOTHING
-from condor_mesos.planner.snapshot import Drain, Server
+from condor_mesos.planner.snapshot import Drain, Server, is_for_images
 from condor_mesos.planner.vms.decisions import Blame, Decision, Noted, Timer, Wake, draining, reopened
 from condor_mesos.planner.vms.fleet import Fleet, Member
 from condor_mesos.planner.vms.patience import idle_until, paid_until
@@ -78,8 +78,8 @@ def surplus(fleet: Fleet) -> Iterator[Decision]:
         if over:
             members.sort(key=lambda one: (not one.note.drain, bool(one.note.agent_id), one.jobs))
         for one in members[:over]:
-            reason = f"the max of pool {name} is {most}" if name in elastic else f"pool {name} has been removed"
-            yield drain(one, Drain.SURPLUS, reason)
+            gone = "its work on an image is over" if is_for_images(name) else f"pool {name} has been removed"
+            yield drain(one, Drain.SURPLUS, f"the max of pool {name} is {most}" if name in elastic else gone)
         for one in members[over:]:
             if one.note.drain:
                 yield Noted(one.vm.name, reopened(one.note))

@@ -36,9 +36,18 @@ class AgentCalls:
     departed: Mapping[str, str] = field(default_factory=dict)  # Each deleted VM's agent id.
 
 
+def stem_of(pool: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", pool.lower())[:30].strip("-")
+
+
 def new_name(pool: str) -> str:
     """A host name."""
-    return f"{re.sub(r'[^a-z0-9]+', '-', pool.lower())[:30].strip('-')}-{secrets.token_hex(4)}"
+    return f"{stem_of(pool)}-{secrets.token_hex(4)}"
+
+
+def is_vm(agent: Agent) -> bool:
+    """Only its name still says so once its pool and its note are gone, and Mesos may list it for minutes more."""
+    return bool(re.fullmatch(f"{stem_of(agent.pool)}-[0-9a-f]{{8}}", agent.hostname))
 
 
 class VmRecords:
