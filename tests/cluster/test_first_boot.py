@@ -173,6 +173,7 @@ def a_job_from_zero_then_gets_a_vm_that_installs_nothing(site, mirror):
     assert (site.sdk.compute.get_server(vm.id).image.id, mirror.asked) == (made.id, [])
     created = output(vm.run("docker", "image", "inspect", "--format={{.Created}}", NODE_IMAGE))
     assert created[:19] <= made.created_at[:19]
+    assert "-trial-" not in str(site.status()["problems"])
 
 
 def a_running_vm_follows_the_stack_and_a_c_program_finds_its_library_from_packages(site, mirror):
