@@ -18,6 +18,6 @@ rows = []
 for name in sys.argv[1:] or BY_NAME:
     print(f"Running {name}", file=sys.stderr, flush=True)
     rows += (new := BY_NAME[name]())
-    print(*(f"  {row.name}: {row.cells()[1]}" for row in new), sep="\n", file=sys.stderr, flush=True)
+    print(*(f"  {' | '.join(row.cells())}" for row in new), sep="\n", file=sys.stderr, flush=True)
 print(table(rows))
 sys.exit(not all(row.met for row in rows))
