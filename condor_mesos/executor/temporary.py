@@ -38,8 +38,24 @@ class Job:
 @dataclass
 class File:
     changed: int = 0
-    jobs: set[Job] = field(default_factory=set)
+    authors: set[Job] = field(default_factory=set)
+    suspects: set[Job] = field(default_factory=set)  # They count as authors until a later look can tell.
     kept: int = 0  # Its size, if its jobs have ended and it stays for others.
+
+    def look(self, entry: Entry, jobs: Collection[Job], listed_at: float) -> None:
+        """Notes who has changed it. It is too early to tell while it is empty, or newer than the list of jobs."""
+        status = entry.status
+        possible = {job for job in jobs if job.may_own(status) and job.began <= status.st_ctime}
+        settled = status.st_ctime < listed_at
+        doubtful = len(possible) > 1 or not settled
+        cgroups = pages.writers(entry) if doubtful else set()
+        if proven := {job for job in possible if job.cgroups & cgroups}:
+            self.authors, self.suspects = self.authors | proven, set()
+        elif doubtful and not (settled and status.st_size):
+            self.suspects = possible
+        else:
+            self.authors, self.suspects = self.authors | possible, set()
+        self.changed = status.st_ctime_ns if settled else 0
 
 
 class TemporaryFiles:
@@ -82,10 +98,10 @@ class TemporaryFiles:
                     continue
                 file = self._files[status.st_dev, status.st_ino] = known.get((status.st_dev, status.st_ino), File())
                 if file.changed != status.st_ctime_ns:
-                    file.jobs |= authors(entry, jobs)
-                    file.changed = status.st_ctime_ns if status.st_ctime < listed_at else 0
-                running = [job for job in file.jobs if not job.ended]
-                if file.changed and file.jobs and not running:
+                    file.look(entry, jobs, listed_at)
+                writers = file.authors | file.suspects
+                running = [job for job in writers if not job.ended]
+                if file.changed and writers and not running:
                     # A file that has stayed before keeps its room against those that come after it.
                     room, size = room + file.kept, folders.size(status)
                     if owner_is_here and place != IN_MEMORY and size <= room and folders.was_read(entry):
@@ -102,9 +118,3 @@ class TemporaryFiles:
         for place in self._places:
             with contextlib.suppress(FileNotFoundError, NotADirectoryError), folders.inside(self._root, place) as one:
                 yield place, one
-
-
-def authors(entry: Entry, jobs: Collection[Job]) -> set[Job]:
-    possible = {job for job in jobs if job.may_own(entry.status) and job.began <= entry.status.st_ctime}
-    cgroups = pages.writers(entry) if len(possible) > 1 else set()
-    return {job for job in possible if job.cgroups & cgroups} or possible
