@@ -54,10 +54,19 @@ class JobCgroups:
             return  # Only the starter is there. This runs many times a second, so it is kept cheap.
         own = self._folders[0] / f"job-{starter}"
         for pid in filter(is_a_jobs, pids):
-            for cgroup in [one for one in own.glob("condor_*") if members(one)]:
+            for cgroup in [one for one in own.glob("*/condor_*") if members(one)]:
                 for folder in self._folders:
                     with contextlib.suppress(OSError):  # It has ended, or HTCondor does not use this hierarchy.
-                        (folder / own.name / cgroup.name / "cgroup.procs").write_bytes(b"%d" % pid)
+                        (folder / cgroup.relative_to(own.parent) / "cgroup.procs").write_bytes(b"%d" % pid)
+
+    def prune(self, starter: int) -> None:
+        """On v1, each restart from a checkpoint leaves an empty cgroup. The newest may be about to be used."""
+        for folder in self._folders:
+            with contextlib.suppress(FileNotFoundError):
+                if (own := folder / f"job-{starter}").stat().st_nlink > 3:
+                    for cgroup in sorted(own.glob("[0-9]*"), key=lambda one: one.stat().st_ino)[:-1]:
+                        with contextlib.suppress(OSError):  # It is in use.
+                            cgroup.rmdir()
 
     def kill(self, starter: int) -> None:
         for pid in self.processes(starter):

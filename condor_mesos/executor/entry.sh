@@ -100,7 +100,9 @@ if [ $# -gt 2 ]; then
         echo "BASE_CGROUP = job" >>"$home/config"
     elif [ -n "$cgroups" ]; then
         cgroups=v1 limits=job
-        echo 'BASE_CGROUP = worker/job-$(PID)' >>"$home/config"
+        # Each restart from a checkpoint gets a new name. The starter removes the old cgroup only once the job runs
+        # again, and would take the removal of the present one for a lack of memory.
+        echo 'BASE_CGROUP = worker/job-$(PID)/$RANDOM_INTEGER(1, 2000000000)' >>"$home/config"
         # HTCondor hands a job its cgroup's folder. On v1, the user's other jobs could move in there.
         chgrp $first_uid /sys/fs/cgroup/*/worker && chmod 750 /sys/fs/cgroup/*/worker
     fi

@@ -136,6 +136,7 @@ class Warden:
     def _survey(self, execute: int, space: Space, over: list[Job], objects: IpcObjects) -> None:
         jobs, held_before = list(self._jobs.values()), bool(self._held)
         for job in jobs:
+            self._cgroups.prune(job.starter)
             job.cgroups |= self._cgroups.numbers(job.starter)
         objects.sweep(jobs)
         used = self._files.sweep(jobs, self._listed_at, self._share(1) if space.free > space.reserve else 0)

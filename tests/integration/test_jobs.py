@@ -119,6 +119,36 @@ def test_only_the_job_that_fills_shared_memory_is_held_and_no_file_there_outlast
     assert jobs.home.is_relative_to("/tmp") and (jobs.home / f"{large}.0.out").exists()
 
 
+def test_a_file_that_was_still_empty_at_a_survey_goes_with_the_job_that_then_filled_it(plain):
+    def left():
+        return set(plain.in_worker("ls /dev/shm").split())
+
+    neighbour = plain.submit(f"touch {plain.pool.shared}/beside; gate neighbour-may-end")
+    plain.reached("beside")
+    slow = plain.submit(f": >/dev/shm/late; touch {plain.pool.shared}/opened; gate fill; echo x >/dev/shm/late")
+    plain.reached("opened")
+    plain.done(plain.submit("echo x >/dev/shm/surveyed"))
+    wait_for(lambda: left() == {"late"})
+    plain.pool.open_gate("fill")
+    plain.done(slow)
+    wait_for(lambda: not left())
+    plain.pool.open_gate("neighbour-may-end")
+    plain.done(neighbour)
+
+
+def test_a_job_that_ends_the_instant_it_is_restarted_from_a_checkpoint_is_not_held(plain):
+    count = 'read n <restarts; echo $((n + 1)) >restarts; [ "$n" = 30 ] || exit 85; echo "$n"'
+    last = f"touch {plain.pool.shared}/restarted; gate last-start-may-end"
+    job = plain.submit(f"{count}; {last}", checkpoint_exit_code=85, starter_log="restarted.log")
+    plain.reached("restarted")
+    wait_for(lambda: len(plain.in_worker("find /sys/fs/cgroup -path '*/job-*' -type d").split()) < 30)
+    plain.pool.open_gate("last-start-may-end")
+    assert plain.done(job) == "30\n"
+    # Only a busy machine gives the hold. Its cause shows on any: the starter removes a cgroup that it still uses.
+    log = (plain.home / "restarted.log").read_text()
+    assert log.count("Create_Process succeeded") == 31 and not re.search("get_usage cannot|error removing", log)
+
+
 def test_system_v_objects_go_with_their_job_and_a_neighbours_stay(plain):
     def listed():
         return plain.in_worker("cd /proc/sysvipc; tail -qn+2 shm sem msg | awk '{print $1}'").split()

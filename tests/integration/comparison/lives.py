@@ -32,13 +32,6 @@ def vacates_the_second_start(job):
     job.do("condor_vacate_job $JOB")
 
 
-def lets_each_restart_go_on(job):
-    """On cgroups v1, HTCondor 23.9 can take a job for out of memory if it ends the instant that it is restarted."""
-    for start in (2, 3):
-        yield job.paused(start)
-        job.go(start)
-
-
 def holds_and_releases(job):
     yield job.paused()
     job.do("condor_hold $JOB")
@@ -287,9 +280,8 @@ INTERRUPTIONS = [
     Case(
         "a checkpoint",
         "checkpoint_exit_code = 85",
-        f"{COUNT}; [ $START = 1 ] || pause; [ $START = 3 ] || exit 85",
+        f"{COUNT}; [ $START = 3 ] || exit 85",
         {"state": "xxx\n"},
-        act=lets_each_restart_go_on,
         starts=3,
         contained=True,
     ),
