@@ -34,8 +34,8 @@ KEPT = ("heat/requirements.lock", "heat/templates/bootstrap.py")
 WHOLE = ("cli/*", "report/models.py")
 # The Debian packages that only the local pool's worker image holds.
 LOCAL_PINS = re.compile(rb"(?m)^.* image\n")
-# The lines of a shell script or of HTCondor's configuration that hold only a comment.
-REMARKS = re.compile(rb"(?m)^ *#( .*)?\n")
+# By a file's suffix, the lines that hold only a comment.
+REMARKS = dict.fromkeys((".sh", ".conf"), rb"(?m)^ *#( .*)?\n") | {".js": rb"(?m)^ *// .*\n"}
 # Text has no alignment for the compressor to use, so `pb` is 0.
 COMPRESSION = [{"id": lzma.FILTER_LZMA2, "preset": 6 | lzma.PRESET_EXTREME, "pb": 0}]
 
@@ -102,14 +102,14 @@ def shortened(file: Path) -> bytes:
         return content
     if file.suffix == ".py":
         return narrowed(content) if any(fnmatchcase(name, whole) for whole in WHOLE) else compact(content)
-    if file.suffix in (".sh", ".conf"):
-        return REMARKS.sub(b"", content)
+    if file.suffix in REMARKS:
+        return re.sub(REMARKS[file.suffix], b"", content)
     return LOCAL_PINS.sub(b"", content) if file.suffix == ".lock" else content
 
 
 def sources() -> Iterator[tuple[str, bytes]]:
-    """The name in the wheel and the content of each file that nodes get."""
-    for file in filter(is_shipped, installed_files()):
+    """The name in the wheel and the content of each file that nodes get. Files of one kind compress better together."""
+    for file in sorted(filter(is_shipped, installed_files()), key=lambda file: file.suffix):
         yield file.relative_to(ROOT.parent).as_posix(), shortened(file)
 
 
