@@ -22,7 +22,16 @@ def test_the_next_room_that_frees_goes_to_the_user_who_has_used_less(pool_of):
     wait_for(lambda: len(pool.starts()) == 3)
     assert set(pool.starts()) == {f"{many}.0", f"{many}.1", f"{few}.0"}
     pool.open_gate("few")
+
+    def few_have_left():
+        """A job whose claim ends as it starts seems to run for 10 s, and the other user gets the slot then."""
+        for job in pool.starts().keys() - {f"{many}.1"}:
+            pool.open_gate(job)
+        return not pool.queue(few)
+
+    wait_for(few_have_left, interval=1)
     pool.finished(few, 5)
+    assert len(pool.queue(many)) > 980
 
 
 def test_one_machine_drains_for_a_whole_machine_job_that_small_ones_starve(pool_of):
