@@ -3,27 +3,30 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 READY = $(VENV)/ready
 
-.PHONY: demo test test-cluster test-vm test-long quick lint compat bench soak docs lock
+.PHONY: demo test programs test-cluster test-vm test-long quick lint compat bench soak docs lock
 
 demo: $(READY)
 	$(BIN)/condor-mesos demo
 
 # The tests mostly wait for real services, so it takes five at a time to keep two cores busy.
-test: $(READY)
+test: programs
+	$(BIN)/pytest -n 5 --dist worksteal -m "not long" tests/integration tests/unit
+
+programs: $(READY)
 	$(BIN)/python -m condor_mesos.local.install
 	$(BIN)/python -m tests.browser
-	$(BIN)/pytest -n 5 --dist worksteal tests/integration tests/unit
 
 # Two clouds, each with one stack at a time. Only root can run it: for anyone else the tests are skipped.
 test-cluster: $(READY)
 	[ "$$(id -u)" != 0 ] || $(BIN)/python -m tests.cluster.image
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=15 -m "not long" tests/cluster
 
-# More of the providers' faults, restrictive clouds, upgrades and other upkeep, on four clouds. Then a boot of Debian 13.
-# The longest story starts first, so that it does not end last.
+# The local pools' long stories. Then more of the providers' faults, restrictive clouds, upgrades and other upkeep, on
+# four clouds. Then a boot of Debian 13. The longest story starts first, so that it does not end last.
 LONGEST = tests/long/test_system_updates.py
 LONG = $(filter-out $(LONGEST),$(sort $(wildcard tests/long/test_*.py)))
-test-long: $(READY)
+test-long: programs
+	$(BIN)/pytest -n 4 --maxschedchunk 1 -m long tests/integration
 	$(BIN)/python -m tests.cluster.image
 	$(BIN)/pytest -n 4 --maxschedchunk 1 --durations=15 -m long $(LONGEST) $(LONG) tests/cluster/test_group.py
 	TEST_DEBIAN=trixie $(BIN)/python -m tests.cluster.image

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.harness import HELD, IDLE, wait_for
 
 
@@ -118,6 +120,7 @@ def test_a_job_whose_request_grows_after_a_hold_gets_a_larger_worker(pool_of):
     assert (job["ExitCode"], job["MemoryProvisioned"]) == (0, 768)
 
 
+@pytest.mark.long
 def test_a_cron_job_runs_on_time_from_an_empty_pool(pool_of):
     pool = pool_of()
     due = (time.time() + 25) // 60 * 60 + 60

@@ -4,6 +4,8 @@ import json
 import shutil
 import sys
 
+import pytest
+
 from tests.harness import wait_for
 
 SMALL = {"cpu_x_wn": 1, "ram_x_wn": 256}
@@ -16,6 +18,7 @@ def with_master(pool, script):
     return [*pool.settings.worker_volumes, f"{path}:/usr/local/sbin/condor_master:ro"]
 
 
+@pytest.mark.long
 def test_a_broken_image_backs_off_and_work_resumes_after_the_repair(pool_of):
     pool = pool_of(**SMALL)
     script = f"""[ -e {pool.shared}/repaired ] || {{ sleep 2; echo "libfoo.so is missing" >&2; exit 1; }}
@@ -33,6 +36,7 @@ exec /usr/sbin/condor_master "$@"
     wait_for(lambda: not pool.problems())
 
 
+@pytest.mark.long
 def test_a_worker_that_never_starts_is_killed_at_its_deadline(pool_of):
     pool = pool_of(agents=1, worker_start_timeout=3)
     healthy = list(pool.settings.worker_volumes)

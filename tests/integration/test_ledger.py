@@ -89,6 +89,7 @@ def test_usage_agrees_with_the_history_through_every_outage_and_a_budget_stops_o
     assert used(pool) == before and pool.leader().events(limit=1000)["events"][: len(events)] == events
 
 
+@pytest.mark.long
 def test_mail_and_a_chat_hear_of_holds_the_budget_and_a_lost_leader_and_a_dead_server_delays_nothing(new_pool):
     mail = listeners.MailServer()
     with listeners.webhook() as (hook, chat):

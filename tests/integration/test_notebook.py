@@ -210,6 +210,7 @@ def without_shared_homes_it_is_refused(pool):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_a_users_notebooks(story):
     story(
         the_wait_has_its_reason_and_ctrl_c_a_hold_or_a_stop_leaves_no_job,

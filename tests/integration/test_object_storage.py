@@ -38,6 +38,7 @@ def store(tmp_path_factory):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_jobs_read_and_write_objects_and_show_no_key(store, pool_of, tmp_path, monkeypatch):
     """It is one test so that it takes one pool, however the tests are shared out."""
     pool = pool_of(agents=1, worker_idle_timeout="10m")

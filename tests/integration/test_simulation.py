@@ -17,6 +17,7 @@ SETTINGS = {"cpu_x_wn": 1, "ram_x_wn": 256, "worker_idle_timeout": 5}
 SAME_AGENTS = {"flavor": "local", "cpus": 2, "memory": 1024, "min": 2, "max": 2}
 
 
+@pytest.mark.long
 def test_a_replay_of_the_pools_own_history_gives_its_workers_and_its_wait(pool_of):
     pool = pool_of(agents=2, agent_cpus=2, agent_memory=1024, **SETTINGS)
     began, submitted, most = time.time(), {}, 0
