@@ -29,6 +29,29 @@ class Sample(NamedTuple):
 
 
 @dataclass(slots=True)
+class Terms:
+    """What ranks a slot that takes jobs, and which jobs it takes."""
+
+    size: Resources
+    tier: float
+    age: int
+    only_gpu_jobs: bool
+    our_rank: bool
+    starts: list[float] = field(default_factory=list)  # Of its running jobs, in order.
+
+    def rank(self, free: Resources) -> tuple[float, ...]:
+        """The lowest is best: the lowest tier, then the fewest free cores, then the newest slot.
+
+        Under our negotiator's rank, a core is only free while its share of the memory is, and of equal slots the one
+        whose jobs began last comes first.
+        """
+        if not self.our_rank:
+            return free.gpus, self.tier, free.cpus, 0, self.age
+        cores = min(free.cpus, free.memory * self.size.cpus / self.size.memory)
+        return free.gpus, self.tier, cores, -self.starts[-1] if self.starts else 0, self.age
+
+
+@dataclass(slots=True)
 class Line:
     """The idle jobs that make one request, each with its place in the trace."""
 
@@ -59,7 +82,7 @@ class Cluster:
         self._events: list[tuple[float, int, Callable[[], object]]] = []
         self._order = itertools.count()
         self._rented: dict[str, tuple[float, float, float]] = {}
-        self._terms: dict[str, tuple[float, int, bool]] = {}  # Of the slots that take jobs: tier, age, only GPU jobs.
+        self._terms: dict[str, Terms] = {}
         self._vacant: set[str] = set()
         self._leaving: dict[str, Callable[[], object]] = {}
         self._paid = self._busy = 0.0
@@ -105,9 +128,10 @@ class Cluster:
                 del self.queue[request]
         self._users -= over
 
-    def open(self, worker: str, size: Resources, tier: float = 0, only_gpu_jobs: bool = False) -> None:
-        """A job takes a slot of the lowest tier that fits, then with the fewest free cores, then the newest."""
-        self._terms[worker] = tier, -next(self._order), only_gpu_jobs
+    def open(
+        self, worker: str, size: Resources, tier: float = 0, only_gpu_jobs: bool = False, our_rank: bool = False
+    ) -> None:
+        self._terms[worker] = Terms(size, tier, -next(self._order), only_gpu_jobs, our_rank)
         self._set(worker, size, 0)
         self.log.peak_workers = max(self.log.peak_workers, len(self.slots))
 
@@ -144,23 +168,25 @@ class Cluster:
 
     def _best_slot(self, request: Resources) -> str | None:
         ranked = [
-            (free.gpus, tier, free.cpus, age, worker)
+            (terms.rank(free), worker)
             for worker in self._vacant
             if (free := self.slots[worker].free).covers(request)
-            for tier, age, only_gpu_jobs in [self._terms[worker]]
-            if request.gpus or not only_gpu_jobs
+            for terms in [self._terms[worker]]
+            if request.gpus or not terms.only_gpu_jobs
         ]
         return min(ranked)[-1] if ranked else None
 
     def _start(self, job: Job, worker: str) -> None:
-        slot = self.slots[worker]
+        slot, starts, began = self.slots[worker], self._terms[worker].starts, self.now
         left = pack(slot.free, job.request, 1)[1].at_least(Resources())
         taken = slot.free.minus(left)
 
         def end() -> None:
+            starts.remove(began)
             self._hold(job, -taken.cpus)
             self._set(worker, self.slots[worker].free.plus(taken), self.slots[worker].jobs - 1)
 
+        starts.append(began)
         self._set(worker, left, slot.jobs + 1)
         self._idle -= 1
         self._hold(job, taken.cpus)

@@ -152,7 +152,8 @@ class Daemon:
         def join() -> None:
             if worker.name in self._workers:
                 self._workers[worker.name] = replace(worker, state=TaskState.RUNNING, joined=True)
-                self._cluster.open(worker.name, worker.size, worker.size.cpus, bool(launch.profile.takes))
+                only_gpu_jobs = bool(launch.profile.takes)
+                self._cluster.open(worker.name, worker.size, worker.size.cpus, only_gpu_jobs, our_rank=True)
 
         self._workers[worker.name] = worker
         self._reserve(worker.agent_id, worker.reserved)

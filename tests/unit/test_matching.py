@@ -1,5 +1,7 @@
 """Judging real ClassAds against workers that do not exist yet."""
 
+import re
+
 import pytest
 from classad2 import ClassAd
 
@@ -219,8 +221,9 @@ class TestConcurrencyLimits:
 def test_the_negotiator_prefers_fixed_agents_then_small_elastic_workers_then_full_ones_and_gpus_last():
     lines = head_config(Settings(), "127.0.0.1", "head", []).splitlines()
     knobs = dict(line.split(" = ", 1) for line in lines if " = " in line)
-    rank = knobs["NEGOTIATOR_PRE_JOB_RANK"].replace("$(ELASTIC_CORES)", knobs["ELASTIC_CORES"])
+    rank = re.sub(r"\$\((\w+)\)", lambda macro: knobs[macro[1]], knobs["NEGOTIATOR_PRE_JOB_RANK"])
     best_first = [
+        "Cpus = 6; TotalSlotCpus = 8; Memory = 1536",
         "Cpus = 2; TotalSlotCpus = 64",
         "Cpus = 8; TotalSlotCpus = 8",
         "Cpus = 1; TotalSlotCpus = 2; Preemptible = false",
@@ -228,7 +231,8 @@ def test_the_negotiator_prefers_fixed_agents_then_small_elastic_workers_then_ful
         "Cpus = 1; TotalSlotCpus = 256; Preemptible = false",
         "Cpus = 1; TotalSlotCpus = 1; GPUs = 1",
     ]
-    ranks = [ClassAd(f"[{slot}; Rank = {rank}]").eval("Rank") for slot in best_first]
+    memory = "Memory = Cpus * 1024; TotalSlotMemory = TotalSlotCpus * 1024"
+    ranks = [ClassAd(f"[{memory}; {slot}; Rank = {rank}]").eval("Rank") for slot in best_first]
     assert ranks == sorted(set(ranks), reverse=True)
 
 

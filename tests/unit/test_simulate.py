@@ -147,6 +147,21 @@ def test_at_a_cap_jobs_run_in_the_order_of_their_submission(figures):
     assert result["mean_wait_seconds"] == pytest.approx((120 + 1119 + 1218) / 3)
 
 
+def test_a_job_takes_the_worker_with_less_free_memory_and_leaves_the_larger_gap(figures):
+    requests = [(0, 1, 24), (1000, 4, 12), (2000, 1, 6), (3000, 2, 20)]
+    ads = [
+        {"QDate": at, "RemoteWallClockTime": 9000, "RequestCpus": cores, "RequestMemory": gigabytes * 1024}
+        for at, cores, gigabytes in requests
+    ]
+    assert figures(json.dumps(ads), one="pools: {a: {flavor: medium}}\neagerness: 0")["boots"] == 2
+
+
+def test_of_equally_full_workers_a_job_takes_the_one_whose_jobs_began_last(figures):
+    jobs = swf(0, 9000, 1) + swf(0, 2000, 7) + swf(1000, 5000, 6) + swf(3000, 6000, 5) + swf(4000, 5000, 1)
+    result = figures(jobs, one="pools: {a: {flavor: medium}}\neagerness: 0")
+    assert result["paid_core_hours"] == pytest.approx(8 * (9120 + 5120) / 3600, rel=0.02)
+
+
 def test_a_gpu_pool_runs_only_gpu_jobs(figures):
     ads = [{"QDate": 0, "RemoteWallClockTime": 600, "RequestGPUs": gpus} for gpus in (1, 0)]
     result = figures(json.dumps(ads), both="pools: {a: {flavor: small}, b: {flavor: medium, gpus: 1}}")
