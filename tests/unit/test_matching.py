@@ -1,7 +1,5 @@
 """Judging real ClassAds against workers that do not exist yet."""
 
-import re
-
 import pytest
 from classad2 import ClassAd
 
@@ -221,7 +219,7 @@ class TestConcurrencyLimits:
 def test_the_negotiator_prefers_fixed_agents_then_small_elastic_workers_then_full_ones_and_gpus_last():
     lines = head_config(Settings(), "127.0.0.1", "head", []).splitlines()
     knobs = dict(line.split(" = ", 1) for line in lines if " = " in line)
-    rank = re.sub(r"\$\((\w+)\)", lambda macro: knobs[macro[1]], knobs["NEGOTIATOR_PRE_JOB_RANK"])
+    rank = knobs["NEGOTIATOR_PRE_JOB_RANK"].replace("$(ELASTIC_CORES)", knobs["ELASTIC_CORES"])
     best_first = [
         "Cpus = 6; TotalSlotCpus = 8; Memory = 1536",
         "Cpus = 2; TotalSlotCpus = 64",
