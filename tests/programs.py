@@ -31,7 +31,8 @@ print(sum(not os.wait()[1] for _ in range({children})))""")
 def spins(threads, seconds, go):
     """Prints the CPU seconds that it got between the time in the file `go` and so many seconds later."""
     return python(f"""import hashlib, os, threading, time
-while not os.path.exists("{go}"):
+folder, name = os.path.split(os.path.abspath("{go}"))
+while name not in os.listdir(folder):  # NFS would remember for up to a minute that the file itself is missing.
     time.sleep(0.05)
 end, block = os.stat("{go}").st_mtime + {seconds}, b"x" * 2**20
 def spin():

@@ -142,7 +142,7 @@ def two_jobs_share_a_core_equally_and_leave_no_process_and_mpirun_binds_none(sit
     output(site.ssh("touch spin.go", **ada))
     (*cores, one), (*more_cores, four) = (site.result(f"spin{count}", PATIENCE, **ada).splitlines() for count in (1, 4))
     assert {*cores, *more_cores} == {"Cpus_allowed_list:\t0-1"} and len(cores) == len(more_cores) == 2
-    assert 0.75 < float(four) / float(one) < 1.33
+    assert float(four) + float(one) > 15 and 0.75 < float(four) / float(one) < 1.33
     wait_in(site.node("agent-0"), "! pgrep -fx 'sleep 6000' && ! find /sys/fs/cgroup -name 'job-*' | grep .", 60)
 
 
