@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench.results import Row
+from bench.results import TRIES, Row
 from bench.rig import image_folder
 from condor_mesos.software import apptainer
 from condor_mesos.software.cache import ensure
 from tests.harness import LocalPool, wait_for
 from tests.integration.comparison.personal import Personal
 
-TRIES, SLOTS, TARGET = 3, 8, 0.95
+SLOTS, TARGET = 8, 0.95
+# The shortest load varies by a quarter between tries, so five are too few. Each load is repeated for this long.
+LEAST_SECONDS = 300
 LOADS = {"400 jobs of /bin/true": (400, "/bin/true", ""), "48 jobs of 5 s": (48, "/bin/sleep", "5")}
 JOBS = """
 executable = {program}
@@ -97,7 +99,7 @@ def throughput(contained: bool = False) -> list[Row]:
         for name, load in LOADS.items():
             title = f"{name}{' in a container' if contained else ''}, {SLOTS} slots"
             plain, ours = Row(f"{title}: plain HTCondor"), Row(f"{title}: condor-mesos")
-            for _ in range(TRIES):
+            while len(ours.values) < TRIES or sum(plain.values + ours.values) < LEAST_SECONDS:
                 for site, row in zip(both, (plain, ours), strict=True):
                     with row.counting_cpu():
                         row.values.append(run(site, *load, contained))
