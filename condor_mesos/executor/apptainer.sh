@@ -1,6 +1,11 @@
 #!/bin/sh
 # HTCondor runs this as Apptainer. A worker cannot mount an image, so each is unpacked, once for each user.
 
+# Apptainer passes on only the variables that are named so. This comes before our own variables can hide any.
+for _name in OMPI_MCA_hwloc_base_binding_policy PRTE_MCA_hwloc_default_binding_policy I_MPI_PIN $CONDOR_MESOS_VARIABLES; do
+    eval "export APPTAINERENV_$_name=\"\$$_name\""
+done
+
 # HTCondor's test of .sif files. They work wherever folders do.
 sample=$(for word; do case $word in */exit_37.sif) echo "${word%/*}/singularity_test_sandbox" ;; esac; done)
 
@@ -104,10 +109,6 @@ for word; do
     set -- "$@" "$word"
 done
 
-# Apptainer passes on only the variables that are named so.
-export APPTAINERENV_OMPI_MCA_hwloc_base_binding_policy="${OMPI_MCA_hwloc_base_binding_policy-}"
-export APPTAINERENV_PRTE_MCA_hwloc_default_binding_policy="${PRTE_MCA_hwloc_default_binding_policy-}"
-export APPTAINERENV_I_MPI_PIN="${I_MPI_PIN-}"
 export APPTAINER_NO_EVAL=1 # Or a shell would expand the job's variables and arguments.
 unset APPTAINERENV_HOME # It warns of that one, and sets it by itself.
 [ -e /etc/localtime ] || export APPTAINER_NO_MOUNT=/etc/localtime

@@ -39,7 +39,8 @@ def for_container_jobs(spec: Spec) -> list[str]:
     """Docker's default profiles forbid user namespaces, and mounts within them."""
     folders = ",".join(volume.split(":")[1] for volume in (*spec.volumes, *spec.shared))
     profiles = (f"--security-opt={profile}=unconfined" for profile in ("seccomp", "apparmor"))
-    return [*profiles, f"--env=CONDOR_MESOS_BINDS={folders}"]
+    names = " ".join(name for name, _ in spec.environment if name != "PATH")  # A job's image has its own programs.
+    return [*profiles, f"--env=CONDOR_MESOS_BINDS={folders}", f"--env=CONDOR_MESOS_VARIABLES={names}"]
 
 
 def for_gang(spec: Spec) -> list[str]:

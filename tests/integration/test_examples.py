@@ -13,6 +13,7 @@ from tests.integration.conftest import QUICK, require
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 LOCK = Path(__file__).with_name("workflows.lock")
+SITE = {"SITE": 'the "north" `site`\'s $HOME'}
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +21,7 @@ def running(docker, tmp_path_factory):
     require(shutil.which("micromamba"), "needs micromamba, for Apptainer and a conda environment")
     pool = LocalPool(tmp_path_factory.mktemp("local"))
     try:
-        yield pool.up(**QUICK, agents=1, agent_gpus=1, container_jobs=True)
+        yield pool.up(**QUICK, agents=1, agent_gpus=1, container_jobs=True, worker_environment=SITE)
     finally:
         pool.down()
 
@@ -145,6 +146,15 @@ def test_a_container_job_sees_the_files_of_a_folder_a_sif_file_or_a_registrys_im
             job = pool.submit(executable="/bin/sh", transfer_executable=False, arguments=arguments, **docker)
             wait_for(lambda job=job: pool.history(job))
             assert pool.output(job) == wanted
+        environments = {
+            "HOME=/old style;SITE=own": "own/old style",
+            "\"A='1 HOME=/no ' HOME='/it''s mine' OTHER_HOME=/no\"": f"{SITE['SITE']}1 HOME=/no /it's mine",
+            "OTHER_HOME=/no": f"{SITE['SITE']}/var/lib/condor-mesos/execute/dir_",
+        }
+        asks = {"executable": "/bin/sh", "transfer_executable": False, "arguments": "\"-c 'echo $SITE$A$HOME'\""}
+        jobs = [pool.submit(environment=environment, **asks, **docker) for environment in environments]
+        wait_for(lambda: all(map(pool.history, jobs)))
+        assert [pool.output(job).rstrip("\n0123456789") for job in jobs] == list(environments.values())
     assert (
         "network" in pool.attempt("condor_submit", stdin=pool.description(**docker, docker_network_type="none")).stderr
     )

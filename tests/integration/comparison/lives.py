@@ -11,7 +11,7 @@ DAG = {"command": "condor_submit_dag job.dag"}
 # What our pool adds to the environment. The row about that shows these, and the row about the rest leaves them out.
 ADDED = "HOME|I_MPI_PIN|LOGNAME|OMPI_MCA_hwloc_base_binding_policy|PATH|PRTE_MCA_hwloc_default_binding_policy|USER"
 # What the job inherits from the worker's daemons and its container.
-INHERITED = "CONDOR_(CONFIG|MESOS_BINDS|PARENT_ID|PROCD_ADDRESS|PROCD_ADDRESS_BASE)|_CONDOR_EXECUTE|HOSTNAME"
+INHERITED = "CONDOR_(CONFIG|MESOS_(BINDS|VARIABLES)|PARENT_ID|PROCD_ADDRESS(_BASE)?)|_CONDOR_EXECUTE|HOSTNAME"
 ENVIRONMENT = (
     f'env | grep -Ev "^({ADDED}|{INHERITED}|_CONDOR_ANCESTOR_[0-9]+)=" | sed -E "s|$_CONDOR_SCRATCH_DIR|SCRATCH|g;'
     ' s/^(_CONDOR_SLOT|_CONDOR_BIN|_CONDOR_JOB_PIDS)=.*/\\1/" | LC_ALL=C sort'
