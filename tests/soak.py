@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from condor_mesos.local import processes
 from tests.harness import COMPLETED, LocalPool, wait_for
 
 PERIOD, JOBS_PER_PERIOD = 20, 26
@@ -51,6 +52,13 @@ def healed(pool):
     return None
 
 
+def revived(pool, name):
+    """The service's process. It may have failed late, after the pool last healed."""
+    if not processes.find(pool.pool, name):
+        healed(pool)
+    return processes.find(pool.pool, name)
+
+
 def running(pool):
     return len(pool.start_times()) - len(list(pool.shared.glob("ended-*")))
 
@@ -68,7 +76,8 @@ def soak(pool, minutes, seed):
         result.jobs += JOBS_PER_PERIOD
 
         time.sleep(chance.uniform(0, 9))  # Faults land while workers start, as well as while jobs run.
-        busy, victim, seconds = running(pool), pool.process(name), chance.uniform(1, 12 if how == "freeze" else 4)
+        victim = wait_for(lambda: revived(pool, name), timeout=200)  # noqa: B023
+        busy, seconds = running(pool), chance.uniform(1, 12 if how == "freeze" else 4)
         print(
             f"{time.monotonic() - began:4.0f} s: {how} {name} for {seconds:.0f} s, with {busy} jobs running", flush=True
         )
