@@ -71,6 +71,7 @@ def mirror_and_docker(layer_folder):
 
 def prebuilt():
     """It is made anew every few days, since apt refuses an index of security updates that is a week old."""
+    cloud.prepare()
     files = [Path(__file__), *(file for pattern in INSTALLING for file in sorted(package.ROOT.glob(pattern)))]
     with tempfile.TemporaryDirectory() as temporary:
         (given := Path(temporary)).chmod(0o755)
@@ -83,5 +84,4 @@ def prebuilt():
 
 
 if __name__ == "__main__":
-    cloud.prepare()
     print(prebuilt())

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from condor_mesos.deploy import folder, package
 from tests.cluster import image
-from tests.cluster.rig import cloud, engine, images, vm_image
+from tests.cluster.rig import engine, images, vm_image
 
 # Under emulation, each node would spend minutes on installing the stack's wheel and on compiling it.
 RENEW = "python3 /mnt/bootstrap.py --image; python3 -m compileall -q /opt/condor-mesos/venv/lib/*/*/condor_mesos"
@@ -27,7 +27,6 @@ def docker(layer_folder):
 
 
 def write(target):
-    cloud.prepare()
     layers = [image.prebuilt()]
     layers.insert(0, vm_image.kernel_layer(layers, FOR_JOBS))
     worker = images.derive("vm-worker", "", MAKE_WORKER_IMAGE, below=layers, beside=docker)
